@@ -1,0 +1,41 @@
+"""The conformance suite: what clients send, and what they assume of the answers.
+
+With no variables set, it starts two local replicas. To check another server, load it with the lake
+that harness/seed.py writes, under the catalog name `lake`, and set:
+
+    CONFORMANCE_URL                           grpc://HOST:PORT or grpc+tls://HOST:PORT
+    CONFORMANCE_SECOND_URL                    another replica (else a second connection is used)
+    CONFORMANCE_USER, CONFORMANCE_PASSWORD    if it has log-in
+    CONFORMANCE_TLS_CA                        a PEM file, if its certificate is private
+"""
+
+import pytest
+
+from harness.target import from_environment, local_replicas
+
+
+@pytest.fixture(scope="session")
+def target(tmp_path_factory):
+    if given := from_environment():
+        yield given
+    else:
+        with local_replicas(tmp_path_factory.mktemp("conformance")) as replicas:
+            yield replicas
+
+
+@pytest.fixture
+def client(target):
+    with target.client() as client:
+        yield client
+
+
+@pytest.fixture
+def connection(target):
+    with target.adbc() as connection:
+        yield connection
+
+
+@pytest.fixture
+def cursor(connection):
+    with connection.cursor() as cursor:
+        yield cursor

@@ -1,0 +1,130 @@
+"""Prepared statements: where a placeholder may stand, and what may be bound to it."""
+
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from harness import ipc, seed
+from harness.protocol import refused
+
+BY_ID = "SELECT customer FROM orders WHERE id = ?"
+
+
+def union(*values):
+    """A dense union column, with the members that flightsql-dbapi sends."""
+    members = {int: pa.int64(), float: pa.float64(), str: pa.utf8(), bytes: pa.binary()}
+    members[bool] = pa.bool_()
+    kinds = [type(value) for value in values]
+    codes = [list(members).index(kind) for kind in kinds]
+    offsets = [kinds[:index].count(kind) for index, kind in enumerate(kinds)]
+    children = [pa.array([v for v in values if type(v) is k], t) for k, t in members.items()]
+    return pa.UnionArray.from_dense(
+        pa.array(codes, pa.int8()), pa.array(offsets, pa.int32()), children
+    )
+
+
+def run(client, sql, *columns):
+    handle = client.prepare(sql).handle
+    return ipc.rows(client.execute(client.bind(handle, ipc.parameters(*columns))))
+
+
+@pytest.mark.parametrize(
+    ("sql", "values", "expected"),
+    [
+        (BY_ID, [13], [("c3",)]),
+        ("SELECT id FROM orders WHERE id > $2 AND id < $1", [5, 3], [(4,)]),
+        ("SELECT id FROM orders WHERE id >= $1 AND id <= $1", [6], [(6,)]),
+        ("SELECT id FROM orders WHERE id IN (?, ?) ORDER BY id", [9, 2], [(2,), (9,)]),
+        ("SELECT count(*) FROM orders WHERE id BETWEEN ? AND ?", [3, 7], [(5,)]),
+        ("SELECT count(*) FROM orders WHERE customer LIKE ?", ["_1"], [(150,)]),
+        ("SELECT id FROM orders ORDER BY id LIMIT ? OFFSET ?", [2, 5], [(5,), (6,)]),
+        ("SELECT count(*) FROM orders AT (VERSION => ?)", [seed.EARLY], [(seed.EARLY_ORDERS,)]),
+        ("SELECT max(id) FROM orders AT (VERSION => ?) WHERE id > ?", [seed.EARLY, 5], [(999,)]),
+        ("SELECT id + ? FROM orders WHERE id = ?", [10, 1], [(11,)]),
+        ("SELECT CAST(? AS INTEGER)", ["12"], [(12,)]),
+        ("SELECT ?", ["alone"], [("alone",)]),
+        ("WITH t AS (SELECT id FROM orders WHERE id < ?) SELECT max(id) FROM t", [4], [(3,)]),
+        ("SELECT (SELECT max(id) FROM orders WHERE id < ?)", [4], [(3,)]),
+        ("SELECT customer FROM orders GROUP BY 1 HAVING min(id) = ?", [4], [("c4",)]),
+        ("SELECT '?', id AS \"$1\" /* ? */ FROM orders WHERE id = ? -- ?", [1], [("?", 1)]),
+        ("SELECT count(*) FROM orders WHERE customer = ?", ["c1' OR '1' = '1"], [(0,)]),
+    ],
+)
+def test_a_placeholder_can_stand_in_any_place(client, sql, values, expected):
+    assert run(client, sql, *([value] for value in values)) == expected
+
+
+@pytest.mark.parametrize(
+    ("sql", "types"),
+    [
+        ("SELECT 1", []),
+        ("SELECT ?", [pa.utf8()]),
+        ("SELECT 1 FROM orders WHERE customer = ? AND placed > ?", [pa.utf8(), pa.date32()]),
+        ("SELECT 1 FROM orders WHERE amount = $2 AND id = $1", [pa.int64(), pa.decimal128(12, 2)]),
+        ("SELECT 1 FROM orders AT (VERSION => ?) LIMIT ?", [pa.int64(), pa.int64()]),
+        (f"SELECT 1 FROM orders WHERE id IN ({'?, ' * 10}?) LIMIT ?", [pa.int64()] * 12),
+    ],
+)
+def test_each_placeholder_has_a_nullable_field_of_a_concrete_type(client, sql, types):
+    data = client.prepare(sql).parameter_schema
+    fields = ipc.schema(data) if data else []
+    assert [(field.type, field.nullable) for field in fields] == [(kind, True) for kind in types]
+
+
+@pytest.mark.parametrize(
+    ("column", "expected"),
+    [
+        (pa.array([13], pa.int8()), ["c3"]),
+        (pa.array([13], pa.uint64()), ["c3"]),
+        (pa.array([13.0]), ["c3"]),
+        (pa.array([Decimal(13)]), ["c3"]),
+        (pa.array(["13"], pa.large_utf8()), ["c3"]),
+        (pa.array(["13"]).dictionary_encode(), ["c3"]),
+        (pa.nulls(1), []),
+        (pa.array([None], pa.int64()), []),
+        (union(13), ["c3"]),
+        (union("13"), ["c3"]),
+        (union(11, "12", 13.0, 14), ["c1", "c2", "c3", "c4"]),
+        (pa.array([15, None, 11, 15]), ["c5", "c1", "c5"]),
+    ],
+    ids=lambda value: str(getattr(value, "type", ""))[:12],
+)
+def test_values_are_cast_and_each_row_adds_its_result(client, column, expected):
+    assert run(client, BY_ID, column) == [(customer,) for customer in expected]
+
+
+@pytest.mark.parametrize(
+    ("sql", "columns"),
+    [
+        (BY_ID, [["thirteen"]]),
+        (BY_ID, [[1.5]]),
+        (BY_ID, [pa.array([2**63], pa.uint64())]),
+        ("SELECT id FROM kinds WHERE i8 = ?", [[384]]),
+        ("SELECT id FROM orders WHERE placed = ?", [["2026-02-30"]]),
+        (BY_ID, [[1], [2]]),
+        (BY_ID + " AND customer = ?", [[1]]),
+    ],
+    ids=["text", "fraction", "too large", "would wrap", "no such day", "too many", "too few"],
+)
+def test_a_value_that_does_not_fit_is_refused(client, sql, columns):
+    with refused("INVALID_ARGUMENT", "OUT_OF_RANGE"):
+        run(client, sql, *columns)
+
+
+def test_running_before_binding_is_refused(client):
+    handle = client.prepare(BY_ID).handle
+    with refused("INVALID_ARGUMENT"):
+        client.execute(handle)
+
+
+def test_the_first_handle_sees_each_new_binding_until_it_is_closed(client):
+    prepared = client.prepare(BY_ID)
+    for id_ in (1, 2):
+        assert client.bind(prepared.handle, ipc.parameters([id_]))
+        result = client.execute(prepared.handle)
+        assert ipc.rows(result) == [(f"c{id_}",)]
+        assert result.schema == ipc.schema(prepared.dataset_schema)
+    client.release(prepared.handle)
+    with refused("NOT_FOUND"):
+        client.execute(prepared.handle)
