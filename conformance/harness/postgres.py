@@ -1,0 +1,31 @@
+"""A throwaway PostgreSQL server, reachable only through a socket in its own directory."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from harness import tools
+
+
+@contextmanager
+def running() -> Iterator[str]:
+    """Yields the connection string of an empty database."""
+    user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+    with tempfile.TemporaryDirectory() as directory:
+        if user:
+            shutil.chown(directory, user)
+
+        def run(program: str, *args: str) -> None:
+            command = [str(tools.find(program).resolve()), "-D", f"{directory}/data", *args]
+            subprocess.run(command, check=True, user=user, cwd=directory, stdout=subprocess.DEVNULL)
+
+        run("initdb", "--auth=trust", "--username=lake", "--encoding=UTF8", "--no-sync")
+        options = f"-c listen_addresses= -c fsync=off -k {directory}"
+        run("pg_ctl", "start", "-o", options, "-l", f"{directory}/log")
+        try:
+            yield f"host={directory} user=lake dbname=postgres"
+        finally:
+            run("pg_ctl", "stop", "-m", "immediate")

@@ -1,0 +1,116 @@
+"""A DuckLake that a test writes with DuckDB, then imports, serves and reads through ADBC."""
+
+import re
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import adbc_driver_flightsql.dbapi as flight_sql
+import pyarrow as pa
+
+from harness import duck, program
+from harness.contents import Contents
+
+METADATA = "__ducklake_metadata_lake"
+"""Where DuckDB shows the catalog's own tables."""
+
+NO_INLINING = "DATA_INLINING_ROW_LIMIT 0"
+FAILURES = (flight_sql.Error, pa.ArrowException, OSError)
+"""An error in the middle of a stream comes from pyarrow, not from the driver."""
+
+
+class Reader:
+    """One ADBC connection to a server."""
+
+    def __init__(self, server: program.Server, connection: flight_sql.Connection) -> None:
+        self.server, self.connection = server, connection
+
+    def query(self, sql: str) -> pa.Table:
+        with self.connection.cursor() as cursor:
+            cursor.execute(sql)
+            return cursor.fetch_arrow_table()
+
+    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+        return list(zip(*(column.to_pylist() for column in self.query(sql).columns), strict=True))
+
+    def values(self, sql: str) -> list[Any]:
+        """The first column, sorted."""
+        return sorted(self.query(sql).column(0).to_pylist())
+
+    def check(self, sql: str, expected: Contents, *, types: bool = True) -> None:
+        if differences := expected.differences(self.query(sql), types=types):
+            raise AssertionError(f"{sql}\n{differences}")
+
+    def error(self, sql: str) -> str:
+        """The message of a query that must fail. It holds the gRPC code, spelt like `DataLoss`."""
+        try:
+            answer = self.query(sql)
+        except FAILURES as error:
+            return str(error)
+        raise AssertionError(f"{sql}\ngave {answer.num_rows} rows, not an error")
+
+    def plan(self, sql: str) -> str:
+        return "\n".join(row[-1] for row in self.rows(f"EXPLAIN ANALYZE {sql}"))
+
+
+def metric(plan: str, name: str) -> int:
+    """The sum of `name=N` over a plan. DataFusion may round a large count, as in `1.25 K`."""
+    found = re.findall(rf"\b{name}=([\d.]+)(?: ?([KM])\b)?", plan)
+    if not found:
+        raise AssertionError(f"no {name} in\n{plan}")
+    return sum(round(float(n) * {"": 1, "K": 1e3, "M": 1e6}[unit]) for n, unit in found)
+
+
+@contextmanager
+def reading(catalog: Path, *flags: object, cwd: Path | None = None) -> Iterator[Reader]:
+    with (
+        program.serve(catalog, *flags, cwd=cwd) as server,
+        server.connect(autocommit=True) as connection,
+    ):
+        yield Reader(server, connection)
+
+
+class Lake:
+    """A SQLite DuckLake in `directory`, with its files in data/."""
+
+    def __init__(self, directory: Path, options: str = "") -> None:
+        self.directory = directory
+        self.con = duck.sqlite_lake(directory, options)
+        self.con.execute("SET threads = 1")
+
+    def run(self, *statements: str) -> int:
+        """Runs the statements in DuckDB, and returns the latest snapshot."""
+        for sql in statements:
+            self.con.execute(sql).fetchall()
+        return int(self.value(f"SELECT max(snapshot_id) FROM {METADATA}.ducklake_snapshot"))
+
+    def edit(self, script: str) -> None:
+        """Changes the catalog behind DuckDB's back, in SQLite's SQL, to make a rare state."""
+        with closing(sqlite3.connect(self.directory / "lake.sqlite")) as catalog:
+            catalog.executescript(script)
+
+    def value(self, sql: str) -> Any:
+        ((only,),) = self.con.execute(sql).fetchall()
+        return only
+
+    def answer(self, sql: str) -> Contents:
+        return Contents.of(self.con, sql)
+
+    def table_id(self, name: str) -> int:
+        tables = f"{METADATA}.ducklake_table"
+        return int(self.value(f"SELECT max(table_id) FROM {tables} WHERE table_name = '{name}'"))
+
+    def files(self, table: str, kind: str = "data_file") -> list[Path]:
+        """A table's live files of kind `data_file` or `delete_file`, oldest first."""
+        listed = f"ducklake_list_files('lake', '{table}')"
+        query = f"SELECT {kind} FROM {listed} WHERE {kind} IS NOT NULL ORDER BY 1"
+        return [Path(path) for (path,) in self.con.execute(query).fetchall()]
+
+    @contextmanager
+    def serve(self, *flags: object, cwd: Path | None = None) -> Iterator[Reader]:
+        catalog = self.directory / "catalog"
+        program.run("import", f"sqlite:{self.directory / 'lake.sqlite'}", catalog)
+        with reading(catalog, *flags, cwd=cwd) as reader:
+            yield reader
