@@ -1,0 +1,100 @@
+# Two replicas over one lake on S3, with TLS and log-in, and the suite that checks them.
+# Run it with docker/test. The secrets are for this test only: no port is published.
+
+x-s3-access: &s3-access
+  AWS_ENDPOINT: http://s3:8333
+  AWS_ACCESS_KEY_ID: conformance
+  AWS_SECRET_ACCESS_KEY: conformance-s3-secret
+  AWS_REGION: us-east-1
+  AWS_ALLOW_HTTP: "true"
+
+x-server-settings: &server-settings
+  <<: *s3-access
+  LAKEFLIGHT_USER: &user analyst
+  LAKEFLIGHT_PASSWORD: &password conformance-password
+  LAKEFLIGHT_TOKEN_KEY: one-key-shared-by-all-replicas
+  LAKEFLIGHT_TLS_CERT: /certs/server.pem
+  LAKEFLIGHT_TLS_KEY: /certs/server.key
+  LAKEFLIGHT_METRICS_LISTEN: 0.0.0.0:9090
+  LAKEFLIGHT_LOG_FORMAT: json
+  HEALTH_URL: grpc+tls://localhost:50051
+  HEALTH_TLS_CA: /certs/ca.pem
+
+x-replica: &replica
+  image: lakeflight:conformance
+  command: serve s3://lake/catalog
+  environment: *server-settings
+  volumes:
+    - certs:/certs:ro
+  depends_on:
+    import:
+      condition: service_completed_successfully
+
+services:
+  s3:
+    image: ${S3_IMAGE:-chrislusf/seaweedfs:4.18}
+    entrypoint: weed
+    command: >-
+      server -s3 -dir=/data -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3.ip.bind=0.0.0.0
+      -s3.port.iceberg=0 -master.telemetry=false -master.volumeSizeLimitMB=256
+      -master.raftHashicorp -master.electionTimeout=1s -volume.max=64 -volume.minFreeSpace=100MiB
+    environment: *s3-access
+    volumes:
+      - objects:/data
+
+  # Makes the certificates. Then DuckDB writes a DuckLake: catalog in SQLite, files on S3.
+  seed:
+    image: lakeflight-suite:conformance
+    command:
+      - sh
+      - -ec
+      - |
+        python -m harness.tls /certs replica-a replica-b writer
+        python -m harness.seed /lake --data-path s3://lake/data/
+    environment: *s3-access
+    volumes:
+      - certs:/certs
+      - lake:/lake
+    depends_on:
+      - s3
+
+  import:
+    image: lakeflight:conformance
+    command: import sqlite:/lake/lake.sqlite s3://lake/catalog
+    environment: *s3-access
+    healthcheck:
+      disable: true
+    volumes:
+      - lake:/lake
+    depends_on:
+      seed:
+        condition: service_completed_successfully
+
+  replica-a: *replica
+
+  replica-b: *replica
+
+  conformance:
+    image: lakeflight-suite:conformance
+    environment:
+      CONFORMANCE_URL: grpc+tls://replica-a:50051
+      CONFORMANCE_SECOND_URL: grpc+tls://replica-b:50051
+      CONFORMANCE_USER: *user
+      CONFORMANCE_PASSWORD: *password
+      CONFORMANCE_TLS_CA: /certs/ca.pem
+    volumes:
+      - certs:/certs:ro
+    depends_on:
+      replica-a:
+        condition: service_healthy
+      replica-b:
+        condition: service_healthy
+
+networks:
+  default:
+    internal: true
+
+volumes:
+  certs:
+  lake:
+  objects:
