@@ -1,0 +1,1 @@
+"""What the tests and benchmarks share: the program under test, and real DuckDB as the oracle."""

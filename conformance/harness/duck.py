@@ -1,0 +1,37 @@
+"""DuckDB with its DuckLake extension, loaded from PyPI packages so that no network is needed."""
+
+import importlib.util
+from pathlib import Path
+
+import duckdb
+
+
+def connect(*extensions: str) -> duckdb.DuckDBPyConnection:
+    """Returns an in-memory connection with DuckLake and the named extensions loaded."""
+    con = duckdb.connect(config={"autoinstall_known_extensions": False})
+    for name in ("ducklake", *extensions):
+        spec = importlib.util.find_spec(f"duckdb_extension_{name}")
+        if spec is None or not spec.submodule_search_locations:
+            raise SystemExit(f"no {name} extension: pip install -r conformance/requirements.txt")
+        package = Path(spec.submodule_search_locations[0])
+        con.execute(f"LOAD {quote(next(package.rglob(f'{name}.duckdb_extension')))}")
+    con.execute("SET TimeZone = 'UTC'")
+    return con
+
+
+def sqlite_lake(directory: Path, options: str = "") -> duckdb.DuckDBPyConnection:
+    """Opens or creates `directory`/lake.sqlite as the current catalog `lake`, with files in data/.
+
+    `options` are further ATTACH options, such as "DATA_INLINING_ROW_LIMIT 0".
+    """
+    directory.mkdir(parents=True, exist_ok=True)
+    con = connect("sqlite_scanner")
+    source = quote(f"ducklake:sqlite:{directory / 'lake.sqlite'}")
+    settings = [f"DATA_PATH {quote(f'{directory}/data/')}", *([options] if options else [])]
+    con.execute(f"ATTACH {source} AS lake ({', '.join(settings)}); USE lake")
+    return con
+
+
+def quote(text: object) -> str:
+    """An SQL string literal."""
+    return "'" + str(text).replace("'", "''") + "'"
