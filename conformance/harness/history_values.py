@@ -88,13 +88,19 @@ NOT_IN_FIELDS = ("nan", "inf", "'", "\\")
 
 def scalar_type(rng: Random, *, field: bool = False) -> str:
     kinds = COMMON if rng.random() < 0.4 else list(VALUES)
-    return rng.choice([kind for kind in kinds if not field or kind in FIELD_TYPES])
+    kind = rng.choice([kind for kind in kinds if not field or kind in FIELD_TYPES])
+    return without_json(kind) if field else kind
+
+
+def without_json(kind: str) -> str:
+    """DuckDB cannot read back JSON that it inlined within a list."""
+    return kind.replace("JSON", "VARCHAR")
 
 
 def column_type(rng: Random, depth: int = 2, *, field: bool = False) -> str:
     if not depth or rng.random() < 0.7:
         return scalar_type(rng, field=field)
-    inner = column_type(rng, depth - 1)
+    inner = without_json(column_type(rng, depth - 1))
     struct = (
         f"STRUCT(x {scalar_type(rng, field=True)}, y {column_type(rng, depth - 1, field=True)})"
     )

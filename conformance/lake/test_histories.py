@@ -14,10 +14,12 @@ from harness.history_filters import random_query
 from harness.served_lake import FAILURES, reading
 
 STEPS = 40
+# Chosen so that every partition transform, delete format and kind of maintenance occurs.
+DEFAULT_SEEDS = "0,1,10,21"
 
 
 def seeds():
-    for part in os.environ.get("CONFORMANCE_SEEDS", "0-3").split(","):
+    for part in os.environ.get("CONFORMANCE_SEEDS", DEFAULT_SEEDS).split(","):
         first, _, last = part.partition("-")
         yield from range(int(first), int(last or first) + 1)
 
