@@ -1,0 +1,59 @@
+//! Compiles `proto/` without `protoc`, and lists each row message's fields for `format::fields`.
+
+use std::error::Error;
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use prost_types::field_descriptor_proto::Type;
+use prost_types::{FieldDescriptorProto, FileDescriptorProto};
+
+const FILES: [&str; 3] =
+    ["lakeflight/rows.proto", "lakeflight/rocklake.proto", "lakeflight/system.proto"];
+
+fn main() -> Result<(), Box<dyn Error>> {
+    println!("cargo::rerun-if-changed=proto");
+    println!("cargo::rerun-if-changed=examples/demo/lake");
+    let out = PathBuf::from(std::env::var("OUT_DIR")?);
+    let compiled = protox::compile(FILES, ["proto"])?;
+    for file in &compiled.file {
+        if let Some(package @ ("rows" | "rocklake")) = file.package().strip_prefix("lakeflight.") {
+            std::fs::write(out.join(format!("{package}_fields.rs")), field_lists(file)?)?;
+        }
+    }
+    prost_build::Config::new().compile_fds(compiled)?;
+    Ok(())
+}
+
+fn field_lists(file: &FileDescriptorProto) -> Result<String, Box<dyn Error>> {
+    let mut code = String::new();
+    for message in &file.message_type {
+        if message.name().starts_with("InlinedValue") {
+            continue;
+        }
+        writeln!(code, "pub const {}: &[Field] = &[", message.name())?;
+        for field in &message.field {
+            writeln!(
+                code,
+                "Field {{ name: {:?}, number: {}, kind: Kind::{}, optional: {} }},",
+                field.name(),
+                field.number(),
+                kind(field)?,
+                field.proto3_optional() || field.r#type() == Type::Message,
+            )?;
+        }
+        writeln!(code, "];")?;
+    }
+    Ok(code)
+}
+
+fn kind(field: &FieldDescriptorProto) -> Result<&'static str, String> {
+    Ok(match field.r#type() {
+        Type::Int64 => "Int",
+        Type::Uint64 => "Unsigned",
+        Type::Bool => "Bool",
+        Type::String => "Text",
+        Type::Message if field.type_name() == ".google.protobuf.Timestamp" => "Time",
+        Type::Message | Type::Bytes => "Bytes",
+        other => return Err(format!("{}: a row cannot hold {other:?}", field.name())),
+    })
+}

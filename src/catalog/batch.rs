@@ -1,0 +1,144 @@
+//! Cells to Arrow.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{
+    Array, ArrayRef, BinaryBuilder, BooleanBuilder, Int64Builder, RecordBatch, StringBuilder,
+    TimestampMicrosecondBuilder, new_null_array,
+};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+
+use crate::error::Result;
+use crate::format::fields::Kind;
+use crate::format::row::Cell;
+use crate::format::tables::{self, Table};
+
+pub const UTC: &str = "UTC";
+/// The size at which a scan starts a new batch.
+pub const BATCH_ROWS: usize = 32_768;
+
+/// A table's columns, in the specification's order.
+pub fn arrow_schema(table: &Table) -> &'static SchemaRef {
+    static SCHEMAS: LazyLock<Vec<SchemaRef>> = LazyLock::new(|| {
+        let schema = |table: &&Table| {
+            let fields = table.columns.iter().map(|c| Field::new(c.name, data_type(c.kind), true));
+            Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+        };
+        tables::ALL.iter().map(schema).collect()
+    });
+    &SCHEMAS[usize::from(table.tag - tables::METADATA.tag)]
+}
+
+pub struct BatchBuilder {
+    table: &'static Table,
+    columns: Vec<ColumnBuilder>,
+    rows: usize,
+}
+
+enum ColumnBuilder {
+    Int(Int64Builder),
+    Time(TimestampMicrosecondBuilder),
+    Bool(BooleanBuilder),
+    Text(StringBuilder),
+    Bytes(BinaryBuilder),
+    /// Encryption keys are never decoded, so no query can reach them.
+    Secret,
+}
+
+impl BatchBuilder {
+    pub fn new(table: &'static Table) -> Self {
+        let builders = table.columns.iter().map(|column| match column.kind {
+            _ if column.name == "encryption_key" => ColumnBuilder::Secret,
+            Kind::Int | Kind::Unsigned => ColumnBuilder::Int(Int64Builder::new()),
+            Kind::Time => {
+                ColumnBuilder::Time(TimestampMicrosecondBuilder::new().with_timezone(UTC))
+            }
+            Kind::Bool => ColumnBuilder::Bool(BooleanBuilder::new()),
+            Kind::Text => ColumnBuilder::Text(StringBuilder::new()),
+            Kind::Bytes => ColumnBuilder::Bytes(BinaryBuilder::new()),
+        });
+        Self { table, columns: builders.collect(), rows: 0 }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    pub fn push(&mut self, cells: &[Cell]) {
+        self.rows += 1;
+        for (column, cell) in self.columns.iter_mut().zip(cells) {
+            match (column, cell) {
+                (ColumnBuilder::Int(builder), _) => builder.append_option(cell.int()),
+                (ColumnBuilder::Time(builder), _) => builder.append_option(cell.int()),
+                (ColumnBuilder::Text(builder), _) => builder.append_option(cell.text()),
+                (ColumnBuilder::Bool(builder), Cell::Bool(flag)) => builder.append_value(*flag),
+                (ColumnBuilder::Bool(builder), _) => builder.append_null(),
+                (ColumnBuilder::Bytes(builder), Cell::Bytes(bytes)) => builder.append_value(bytes),
+                (ColumnBuilder::Bytes(builder), _) => builder.append_null(),
+                (ColumnBuilder::Secret, _) => {}
+            }
+        }
+    }
+
+    pub fn finish(self) -> Result<RecordBatch> {
+        let arrays = self.columns.into_iter().map(|column| -> ArrayRef {
+            match column {
+                ColumnBuilder::Int(mut builder) => Arc::new(builder.finish()),
+                ColumnBuilder::Time(mut builder) => Arc::new(builder.finish()),
+                ColumnBuilder::Bool(mut builder) => Arc::new(builder.finish()),
+                ColumnBuilder::Text(mut builder) => Arc::new(builder.finish()),
+                ColumnBuilder::Bytes(mut builder) => Arc::new(builder.finish()),
+                ColumnBuilder::Secret => new_null_array(&DataType::Utf8, self.rows),
+            }
+        });
+        let arrays = arrays.map(trimmed).collect();
+        Ok(RecordBatch::try_new(arrow_schema(self.table).clone(), arrays)?)
+    }
+}
+
+/// Copies batches, which may be slices, into one that owns no more memory than its rows need.
+pub fn compact(parts: &[RecordBatch]) -> Result<RecordBatch> {
+    let schema = parts[0].schema();
+    let columns = (0..schema.fields().len()).map(|index| {
+        let mut arrays: Vec<&dyn Array> = parts.iter().map(|p| p.column(index).as_ref()).collect();
+        // With a single input, `concat` would hand back the slice itself.
+        let empty = arrays[0].slice(0, 0);
+        arrays.push(&empty);
+        Ok(trimmed(arrow::compute::concat(&arrays)?))
+    });
+    Ok(RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?)?)
+}
+
+/// The memory that a batch keeps alive.
+pub fn footprint(batch: &RecordBatch) -> usize {
+    let owned = batch.columns().iter().filter(|array| shared_nulls(array).is_none());
+    owned.map(|array| array.get_array_memory_size()).sum()
+}
+
+fn trimmed(mut array: ArrayRef) -> ArrayRef {
+    shared_nulls(&array).unwrap_or_else(|| {
+        array.shrink_to_fit();
+        array
+    })
+}
+
+/// Many catalog columns are wholly NULL. They all borrow the same buffers.
+fn shared_nulls(array: &ArrayRef) -> Option<ArrayRef> {
+    static NULLS: LazyLock<[ArrayRef; 2]> =
+        LazyLock::new(|| [DataType::Int64, DataType::Utf8].map(|t| new_null_array(&t, BATCH_ROWS)));
+    if array.null_count() < array.len() || array.len() > BATCH_ROWS {
+        return None;
+    }
+    let nulls = NULLS.iter().find(|nulls| nulls.data_type() == array.data_type())?;
+    Some(nulls.slice(0, array.len()))
+}
+
+fn data_type(kind: Kind) -> DataType {
+    match kind {
+        Kind::Int | Kind::Unsigned => DataType::Int64,
+        Kind::Bool => DataType::Boolean,
+        Kind::Text => DataType::Utf8,
+        Kind::Time => DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
+        Kind::Bytes => DataType::Binary,
+    }
+}

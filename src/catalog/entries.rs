@@ -1,0 +1,170 @@
+//! A key range's rows as format 100 entries, whichever format they are stored in.
+
+use std::collections::{BTreeMap, HashMap};
+
+use bytes::Bytes;
+
+use crate::error::Result;
+use crate::format::key::{self, KeyRange};
+use crate::format::row::{self, Cell};
+use crate::format::tables::{self, OldLayout, Table};
+use crate::format::{Fault, lift};
+use crate::store::{Reader, Scan};
+
+pub enum Entries {
+    Stored(Box<Scan>),
+    /// RockLake's key order is not always ours, so its rows are sorted in memory.
+    Lifted(std::vec::IntoIter<(Bytes, Bytes)>),
+}
+
+/// A RockLake row in today's form, beside the key that it is stored under.
+pub struct LiftedRow {
+    pub old_key: Bytes,
+    pub value: Vec<u8>,
+}
+
+/// Lifted rows by their new key less its ordinal, each group in ordinal order.
+pub type LiftedGroups = BTreeMap<Vec<u8>, Vec<LiftedRow>>;
+
+impl Entries {
+    /// Once this returns, later commits no longer affect the entries. `on_fault` gets the key of
+    /// each RockLake row that cannot be lifted, and decides whether that ends the read.
+    pub async fn open(
+        reader: &Reader,
+        table: &'static Table,
+        range: &KeyRange,
+        has_rocklake_rows: bool,
+        on_fault: impl FnMut(&[u8], Fault) -> Result<()>,
+    ) -> Result<Self> {
+        let mut stored = reader.scan(range).await?;
+        if !has_rocklake_rows {
+            return Ok(Self::Stored(Box::new(stored)));
+        }
+        let mut lifted = lift_range(reader, table, range, on_fault).await?;
+        let mut entries = Vec::new();
+        while let Some((key, value)) = stored.next().await? {
+            // Where both tags hold a row, the new tag wins.
+            lifted.remove(key::group(&key));
+            entries.push((key, value));
+        }
+        for (group, rows) in lifted {
+            for (ordinal, row) in (0..).zip(rows) {
+                entries.push((key::with_ordinal(group.clone(), ordinal).into(), row.value.into()));
+            }
+        }
+        entries.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(Self::Lifted(entries.into_iter()))
+    }
+
+    #[inline]
+    pub async fn next(&mut self) -> Result<Option<(Bytes, Bytes)>> {
+        match self {
+            Self::Stored(scan) => scan.next().await,
+            Self::Lifted(entries) => Ok(entries.next()),
+        }
+    }
+}
+
+/// Lifts the RockLake rows that belong in `range`.
+pub async fn lift_range(
+    reader: &Reader,
+    table: &'static Table,
+    range: &KeyRange,
+    mut on_fault: impl FnMut(&[u8], Fault) -> Result<()>,
+) -> Result<LiftedGroups> {
+    let mut groups = LiftedGroups::new();
+    let Some(old) = &table.old else { return Ok(groups) };
+    let mut missing = MissingColumns { reader, table, table_ids: None };
+    let mut scan = reader.scan(&old.covering(range)).await?;
+    while let Some((old_key, value)) = scan.next().await? {
+        let mut cells = match old.lift(table, &old_key, &value) {
+            Ok(cells) => cells,
+            Err(fault) => {
+                on_fault(&old_key, fault)?;
+                continue;
+            }
+        };
+        missing.fill(&mut cells, &mut on_fault).await?;
+        let group = table.group_key(&cells);
+        if range.contains(&group) {
+            let value = row::encode(table.columns, &cells);
+            groups.entry(group).or_default().push(LiftedRow { old_key, value });
+        }
+    }
+    for rows in groups.values_mut() {
+        rows.sort_by(|a, b| a.value.cmp(&b.value));
+    }
+    Ok(groups)
+}
+
+/// Logs a row that cannot be decoded, and returns the error for the query that needs it.
+pub fn report(fault: &Fault, table: &Table, key: &[u8]) -> crate::error::Error {
+    tracing::error!(table = table.name, key = key::hex(key), %fault, "unreadable catalog row");
+    fault.at(table.name, key)
+}
+
+/// Finds the columns that RockLake keeps in another row.
+struct MissingColumns<'a> {
+    reader: &'a Reader,
+    table: &'static Table,
+    table_ids: Option<HashMap<i64, i64>>,
+}
+
+impl MissingColumns<'_> {
+    async fn fill(
+        &mut self,
+        cells: &mut [Cell<'static>],
+        mut on_fault: impl FnMut(&[u8], Fault) -> Result<()>,
+    ) -> Result<()> {
+        let table = self.table;
+        let at = |name| table.position(name).unwrap_or_default();
+        if let Some((parent, join)) = lift::table_id_source(table)
+            && cells[at("table_id")] == Cell::Null
+        {
+            if self.table_ids.is_none() {
+                self.table_ids = Some(self.read_table_ids(parent, join).await?);
+            }
+            let found = cells[at(join)].int().zip(self.table_ids.as_ref());
+            cells[at("table_id")] = found.and_then(|(id, ids)| ids.get(&id).copied()).into();
+        }
+        if *table == tables::SNAPSHOT_CHANGES {
+            let id = cells[at("snapshot_id")].int().unwrap_or_default();
+            let key = [&[0x02][..], &id.to_be_bytes()].concat();
+            let Some(snapshot) = self.reader.get(&key).await? else { return Ok(()) };
+            let authorship = match lift::snapshot_authorship(&snapshot) {
+                Ok(authorship) => authorship,
+                Err(fault) => return on_fault(&key, fault),
+            };
+            for (name, old) in ["author", "commit_message"].into_iter().zip(authorship) {
+                if cells[at(name)] == Cell::Null {
+                    cells[at(name)] = old;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The parent's keys, under both of its tags, begin with the table id and the joining id.
+    async fn read_table_ids(&self, parent: &Table, join: &str) -> Result<HashMap<i64, i64>> {
+        debug_assert_eq!(parent.key[..2], ["table_id", join]);
+        let mut ids = HashMap::new();
+        if let Some(OldLayout { tag, .. }) = parent.old {
+            let mut scan = self.reader.scan(&KeyRange::prefix(tag.to_vec())).await?;
+            while let Some((key, _)) = scan.next().await? {
+                if let ([table_id, id, ..], _) = key[tag.len()..].as_chunks() {
+                    ids.insert(i64::from_be_bytes(*id), i64::from_be_bytes(*table_id));
+                }
+            }
+        }
+        let mut scan = self.reader.scan(&parent.range(&[])).await?;
+        while let Some((key, _)) = scan.next().await? {
+            let mut rest = &key[1..];
+            if let [Some(Some(table_id)), Some(Some(id))] =
+                [(); 2].map(|()| key::take_part(&mut rest))
+            {
+                ids.insert(id, table_id);
+            }
+        }
+        Ok(ids)
+    }
+}

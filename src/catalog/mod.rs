@@ -1,0 +1,196 @@
+//! The catalog as Arrow: decoded rows, their cache, MVCC visibility, and one consistent view.
+//!
+//! A SlateDB reader only moves forward, and two of its scans can straddle a commit. So a [`View`]
+//! remembers the state at which it began, the catalog logs the key ranges that later commits
+//! touch, and a read of a touched range fails with `Changed` instead of mixing two states.
+
+mod batch;
+mod cache;
+pub mod directory;
+pub mod entries;
+mod head;
+mod load;
+pub mod paths;
+mod rows;
+mod snapshots;
+mod view;
+
+pub use batch::{UTC, arrow_schema};
+pub use cache::Piece;
+pub use head::{Head, read_format, read_hot_key};
+pub use rows::{Row, Rows, is_versioned, visibility};
+pub use view::{Held, View};
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use crate::error::{Result, bail, error};
+use crate::format::key::KeyRange;
+use crate::store::{Location, Reader};
+use cache::Cache;
+
+/// How many commits a view can fall behind before all of its reads count as changed.
+const LOGGED_COMMITS: usize = 256;
+const WATCH_EVERY: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug)]
+pub struct CatalogOptions {
+    /// The budget for decoded rows; 0 turns the cache off.
+    pub cache_bytes: usize,
+    /// How often to look for new commits.
+    pub poll: Duration,
+    /// Replaces the lake's own `data_path`.
+    pub data_path: Option<String>,
+}
+
+impl Default for CatalogOptions {
+    fn default() -> Self {
+        Self { cache_bytes: 1 << 30, poll: Duration::from_millis(500), data_path: None }
+    }
+}
+
+pub struct Catalog {
+    reader: Reader,
+    options: CatalogOptions,
+    state: Mutex<State>,
+    /// Lets one task at a time bring `state` up to the reader's.
+    refreshing: tokio::sync::Mutex<()>,
+    /// A lock for each range being loaded, so that concurrent first queries share one load.
+    loading: Mutex<HashMap<Vec<u8>, Weak<tokio::sync::Mutex<()>>>>,
+    directories: Mutex<directory::Recent>,
+    /// When the store last answered.
+    reached_at: Mutex<Instant>,
+}
+
+/// The cache always holds rows of `head`'s state.
+struct State {
+    head: Arc<Head>,
+    /// Counts the heads that this process has seen.
+    serial: u64,
+    /// What each of the latest heads changed, oldest first.
+    touched: VecDeque<Vec<KeyRange>>,
+    cache: Cache,
+}
+
+impl Catalog {
+    /// Opens a catalog read-only and follows its writer from then on.
+    pub async fn open(location: &Location, options: CatalogOptions) -> Result<Arc<Self>> {
+        let reader = Reader::open(location, options.poll).await?;
+        let head = Head::read(&reader).await.map_err(|error| error.context(location))?;
+        let mut changes = reader.subscribe();
+        let cache = Cache::new(options.cache_bytes);
+        let state = State { head: Arc::new(head), serial: 0, touched: VecDeque::new(), cache };
+        let poll = options.poll;
+        let catalog = Arc::new(Self {
+            reader,
+            options,
+            state: Mutex::new(state),
+            refreshing: tokio::sync::Mutex::new(()),
+            loading: Mutex::default(),
+            directories: Mutex::default(),
+            reached_at: Mutex::new(Instant::now()),
+        });
+        tokio::spawn(watch_store(Arc::downgrade(&catalog), location.clone()));
+        let weak = Arc::downgrade(&catalog);
+        tokio::spawn(async move {
+            // The timeout covers a wake-up that comes just before the state that it announces.
+            while !matches!(tokio::time::timeout(poll, changes.changed()).await, Ok(Err(_))) {
+                let Some(catalog) = weak.upgrade() else { break };
+                // A failure is logged by `watch_store`, and by any query that it fails.
+                let _ = catalog.refresh().await;
+            }
+        });
+        Ok(catalog)
+    }
+
+    /// The newest state known, for one query.
+    pub fn view(self: &Arc<Self>) -> View {
+        let state = self.state.lock();
+        View { catalog: self.clone(), head: state.head.clone(), serial: state.serial }
+    }
+
+    /// The time since the store was last seen to have nothing newer.
+    pub fn lag(&self) -> Duration {
+        self.reached_at.lock().elapsed()
+    }
+
+    pub fn cached_bytes(&self) -> usize {
+        self.state.lock().cache.used()
+    }
+
+    /// Catches up with whatever the reader can see by now.
+    pub async fn refresh(&self) -> Result<()> {
+        let head = self.state.lock().head.clone();
+        if head.is_current(&self.reader).await? {
+            return Ok(());
+        }
+        let _alone = self.refreshing.lock().await;
+        let old = self.state.lock().head.clone();
+        if old.is_current(&self.reader).await? {
+            return Ok(());
+        }
+        let new = Head::read(&self.reader).await?;
+        let touched = new.touched_since(&old, &self.reader).await?;
+        let mut state = self.state.lock();
+        for range in &touched {
+            state.cache.forget(range);
+        }
+        if state.touched.len() == LOGGED_COMMITS {
+            state.touched.pop_front();
+        }
+        state.touched.push_back(touched);
+        state.serial += 1;
+        state.head = Arc::new(new);
+        Ok(())
+    }
+
+    fn load_lock(&self, range: &KeyRange) -> Arc<tokio::sync::Mutex<()>> {
+        let mut loading = self.loading.lock();
+        loading.retain(|_, lock| lock.strong_count() > 0);
+        let slot = loading.entry(range.start.clone()).or_default();
+        slot.upgrade().unwrap_or_else(|| {
+            let lock = Arc::default();
+            *slot = Arc::downgrade(&lock);
+            lock
+        })
+    }
+}
+
+/// SlateDB's reader serves its last state and tells nobody when its polls fail, so this asks too.
+async fn watch_store(catalog: Weak<Catalog>, location: Location) {
+    let mut was_down = false;
+    while let Some(pause) = catalog.upgrade().map(|catalog| catalog.options.poll.max(WATCH_EVERY)) {
+        tokio::time::sleep(pause).await;
+        let Some(catalog) = catalog.upgrade() else { break };
+        let reached = match location.has_database().await {
+            Ok(true) => catalog.refresh().await,
+            Ok(false) => Err(error!(NotFound, "{location} is gone")),
+            Err(error) => Err(error),
+        };
+        match (&reached, std::mem::replace(&mut was_down, reached.is_err())) {
+            (Err(error), false) => {
+                tracing::warn!(%error, "cannot follow the catalog; serving its last state")
+            }
+            (Ok(()), true) => tracing::info!("following the catalog again"),
+            _ => {}
+        }
+        if reached.is_ok() {
+            *catalog.reached_at.lock() = Instant::now();
+        }
+    }
+}
+
+impl State {
+    /// Fails if `range` may differ between the head numbered `serial` and the current one.
+    fn check_unchanged(&self, serial: u64, range: &KeyRange) -> Result<()> {
+        let behind = usize::try_from(self.serial - serial).unwrap_or(usize::MAX);
+        let mut since = self.touched.iter().rev().take(behind).flatten();
+        if behind > self.touched.len() || since.any(|touched| touched.overlaps(range)) {
+            bail!(Changed, "the catalog changed while this query was reading it; run it again");
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,100 @@
+//! MVCC visibility, and row-at-a-time access for code that builds descriptions from the catalog.
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::buffer::BooleanBuffer;
+use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
+
+use crate::error::{Result, error};
+use crate::format::tables::Table;
+
+pub fn is_versioned(table: &Table) -> bool {
+    table.position("end_snapshot").is_some()
+}
+
+/// Marks the rows of a versioned table with `begin_snapshot <= snapshot < end_snapshot`.
+pub fn visibility(table: &Table, rows: &RecordBatch, snapshot: i64) -> BooleanArray {
+    let at_or_before = |name| {
+        let bounds = column(table, rows, name).as_primitive::<Int64Type>();
+        let values = bounds.values();
+        let reached = BooleanBuffer::collect_bool(values.len(), |i| values[i] <= snapshot);
+        bounds.nulls().map_or(reached.clone(), |valid| &reached & valid.inner())
+    };
+    BooleanArray::from(&at_or_before("begin_snapshot") & &!&at_or_before("end_snapshot"))
+}
+
+pub struct Rows {
+    table: &'static Table,
+    batches: Vec<RecordBatch>,
+}
+
+/// Accessors take a column name of the row's table, and give `None` for NULL.
+#[derive(Clone, Copy)]
+pub struct Row<'a> {
+    table: &'static Table,
+    batch: &'a RecordBatch,
+    index: usize,
+}
+
+impl Rows {
+    pub(super) fn new(table: &'static Table, batches: Vec<RecordBatch>) -> Self {
+        Self { table, batches }
+    }
+
+    /// Every row version, in key order.
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Row<'_>> {
+        self.batches.iter().flat_map(|batch| {
+            (0..batch.num_rows()).map(|index| Row { table: self.table, batch, index })
+        })
+    }
+
+    pub fn visible_at(&self, snapshot: i64) -> impl Iterator<Item = Row<'_>> {
+        self.batches.iter().flat_map(move |batch| {
+            let visible = visibility(self.table, batch, snapshot);
+            let indices = (0..batch.num_rows()).filter(move |&index| visible.value(index));
+            indices.map(|index| Row { table: self.table, batch, index })
+        })
+    }
+}
+
+impl<'a> Row<'a> {
+    pub fn int(&self, name: &str) -> Option<i64> {
+        self.present(name).map(|array| array.as_primitive::<Int64Type>().value(self.index))
+    }
+
+    /// An integer without which the row means nothing.
+    pub fn id(&self, name: &str) -> Result<i64> {
+        self.int(name).ok_or_else(|| error!(Corrupt, "a row of {} has no {name}", self.table.name))
+    }
+
+    pub fn micros(&self, name: &str) -> Option<i64> {
+        let array = self.present(name)?;
+        Some(array.as_primitive::<TimestampMicrosecondType>().value(self.index))
+    }
+
+    pub fn flag(&self, name: &str) -> Option<bool> {
+        self.present(name).map(|array| array.as_boolean().value(self.index))
+    }
+
+    pub fn text(&self, name: &str) -> Option<&'a str> {
+        self.present(name).map(|array| array.as_string::<i32>().value(self.index))
+    }
+
+    pub fn string(&self, name: &str) -> Option<String> {
+        self.text(name).map(str::to_owned)
+    }
+
+    pub fn bytes(&self, name: &str) -> Option<&'a [u8]> {
+        self.present(name).map(|array| array.as_binary::<i32>().value(self.index))
+    }
+
+    fn present(&self, name: &str) -> Option<&'a ArrayRef> {
+        Some(column(self.table, self.batch, name)).filter(|array| array.is_valid(self.index))
+    }
+}
+
+fn column<'a>(table: &Table, rows: &'a RecordBatch, name: &str) -> &'a ArrayRef {
+    match table.position(name) {
+        Some(position) => rows.column(position),
+        None => unreachable!("{} has no column {name}", table.name),
+    }
+}

@@ -1,0 +1,116 @@
+//! The command line: arguments, progress and printing.
+
+mod arguments;
+mod demo;
+mod maintain;
+mod output;
+mod progress;
+mod serve;
+mod shell;
+
+use std::io::IsTerminal;
+use std::path::Path;
+use std::process::ExitCode;
+
+use clap::Parser;
+use tracing_subscriber::EnvFilter;
+
+use crate::error::{Result, error};
+use crate::flight::client::Client;
+use crate::flight::login::{Claims, Signer, add_user};
+use crate::sql::STACK_BYTES;
+use crate::store::one_line;
+use arguments::{Arguments, Command, LogFormat};
+use output::say;
+
+/// Runs the `lakeflight` program with this process's arguments.
+pub fn main() -> ExitCode {
+    let Arguments { command } = Arguments::parse();
+    start_logging(&command);
+    // The main thread's stack is too small to plan deeply nested SQL.
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .thread_stack_size(STACK_BYTES)
+            .enable_all()
+            .build();
+        let runtime = runtime.map_err(|e| error!(Exhausted, "cannot start threads: {e}"))?;
+        let outcome = runtime.block_on(run(command));
+        runtime.shutdown_background();
+        outcome
+    });
+    let outcome = thread.map_err(|e| error!(Exhausted, "cannot start threads: {e}"));
+    match outcome.and_then(|thread| {
+        thread.join().unwrap_or_else(|_| Err(error!(Internal, "it met a fault")))
+    }) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error == output::closed() => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("lakeflight: {}", one_line(&error));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+async fn run(command: Command) -> Result<()> {
+    match command {
+        Command::Demo { server } => demo::run(server).await,
+        Command::Serve(arguments) => serve::run(arguments).await,
+        Command::Sql(arguments) => shell::run(arguments).await,
+        Command::Import { source, catalog, source_schema } => {
+            maintain::import(&source, source_schema.as_deref(), &catalog).await
+        }
+        Command::Verify { catalog, data_path, format } => {
+            maintain::verify(&catalog, data_path, format).await
+        }
+        Command::Repair { catalog, yes } => maintain::repair(&catalog, yes).await,
+        Command::Upgrade { catalog, yes } => maintain::upgrade(&catalog, yes).await,
+        Command::Backup { catalog, file } => maintain::backup(&catalog, &file).await,
+        Command::Restore { file, catalog } => maintain::restore(&file, &catalog).await,
+        Command::AddUser { file, name } => {
+            add_user(&file, &name, &read_password()?)?;
+            say!("{name} can now log in to a server that has --users-file {}", file.display())
+        }
+        Command::Token { name, token_key, token_lifetime } => {
+            say!(
+                "{}",
+                Signer::new(token_key.as_bytes())?.token(&Claims::new(&name, token_lifetime))
+            )
+        }
+        Command::Health { url, tls, service } => {
+            Client::connect(&url, tls.read()?).await?.check_health(service).await?;
+            say!("SERVING")
+        }
+    }
+}
+
+/// `RUST_LOG` overrides the levels. SlateDB's own messages repeat what our errors say.
+fn start_logging(command: &Command) {
+    let (level, format) = match command {
+        Command::Demo { server } => ("warn", server.log_format),
+        Command::Serve(arguments) => ("info", arguments.server.log_format),
+        _ => ("warn", LogFormat::Text),
+    };
+    let filter = EnvFilter::try_from_default_env()
+        .unwrap_or_else(|_| EnvFilter::new(format!("lakeflight={level}")));
+    let logger = tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_target(false);
+    match format {
+        LogFormat::Text => logger.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logger.json().flatten_event(true).init(),
+    }
+}
+
+fn read_password() -> Result<String> {
+    let password = match std::io::stdin().is_terminal() {
+        true => rpassword::prompt_password("Password: "),
+        false => std::io::read_to_string(std::io::stdin()),
+    };
+    let password = password.map_err(|e| error!(Invalid, "cannot read the password: {e}"))?;
+    Ok(password.trim_start_matches('\u{feff}').lines().next().unwrap_or_default().to_owned())
+}
+
+fn read_file(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).map_err(|e| error!(Invalid, "cannot read {}: {e}", path.display()))
+}

@@ -1,0 +1,159 @@
+//! `lakeflight serve`: from flags to a running server.
+
+use std::sync::Arc;
+
+use object_store::memory::InMemory;
+use tokio::signal::unix::{SignalKind, signal};
+
+use super::arguments::{AccessFlags, LakeFlags, ServeArguments, ServerFlags};
+use super::output::say;
+use super::progress::Bar;
+use super::read_file;
+use crate::catalog::{Catalog, CatalogOptions};
+use crate::error::{Result, bail, error};
+use crate::flight::login::LoginOptions;
+use crate::flight::{Lag, Server, ServerOptions, Tls};
+use crate::ops::Follower;
+use crate::ops::source::Source;
+use crate::sql::{Engine, EngineOptions};
+use crate::store::Location;
+
+pub async fn run(arguments: ServeArguments) -> Result<()> {
+    let ServeArguments { catalog, follow, server: flags } = arguments;
+    let (location, source) = match (Source::is_meant_by(&catalog), follow) {
+        (true, Some(_)) => {
+            bail!(Invalid, "with --follow, give a directory or a bucket URL to keep the catalog in")
+        }
+        (true, None) => (in_memory(), Some(catalog)),
+        (false, follow) => (Location::parse(&catalog)?, follow),
+    };
+    let source =
+        source.map(|text| Source::parse(&text, flags.lake.source_schema.as_deref())).transpose()?;
+    // Every check that needs no catalog comes before anything is created.
+    let server = bind(&flags).await?;
+    let follower = match &source {
+        Some(source) => Some(Follower::start(source, &location, Bar::new("Importing")).await?),
+        None => None,
+    };
+    serve(server, &flags, &location, follower, |_| Ok(())).await
+}
+
+pub fn in_memory() -> Location {
+    Location::in_store("the catalog in memory", Arc::new(InMemory::new()))
+}
+
+pub async fn open_engine(
+    location: &Location,
+    flags: &LakeFlags,
+    budgets: EngineOptions,
+) -> Result<Arc<Engine>> {
+    let options = CatalogOptions {
+        cache_bytes: flags.cache_size,
+        poll: flags.poll,
+        data_path: flags.data_path.clone(),
+    };
+    let (name, metadata_schema) = (flags.name.clone(), flags.metadata_schema.clone());
+    let budgets =
+        EngineOptions { name, metadata_schema, query_memory: flags.query_memory, ..budgets };
+    Engine::new(Catalog::open(location, options).await?, budgets).await
+}
+
+pub async fn bind(flags: &ServerFlags) -> Result<Server> {
+    let ServerFlags { access, budgets, .. } = flags;
+    let user = match (access.user.clone(), access.password.clone()) {
+        (None, None) => None,
+        (Some(user), Some(password))
+            if !user.is_empty() && !user.contains(':') && !password.is_empty() =>
+        {
+            Some((user, password))
+        }
+        _ => bail!(
+            Invalid,
+            "LAKEFLIGHT_USER (--user) and LAKEFLIGHT_PASSWORD (--password) go together; neither may be empty, and the name cannot hold a colon"
+        ),
+    };
+    Server::bind(ServerOptions {
+        listen: flags.listen.clone(),
+        metrics_listen: flags.metrics_listen.clone(),
+        login: LoginOptions {
+            user,
+            users_file: access.users_file.clone(),
+            token_key: access.token_key.clone(),
+            token_lifetime: access.token_lifetime,
+            max_failures: access.max_failed_logins,
+        },
+        allow_anonymous: access.allow_anonymous,
+        tls: tls(access)?,
+        max_sessions: budgets.max_sessions,
+        max_prepared: budgets.max_prepared,
+        max_message_bytes: budgets.max_message_size,
+        max_lag: budgets.max_lag,
+        session_timeout: budgets.session_timeout,
+        drain_timeout: budgets.drain_timeout,
+        keep_alive: budgets.keep_alive,
+    })
+    .await
+}
+
+/// Serves until a signal, or until the follower is fenced. `greet` gets the server's URL.
+pub async fn serve(
+    server: Server,
+    flags: &ServerFlags,
+    location: &Location,
+    follower: Option<Follower>,
+    greet: impl FnOnce(&str) -> Result<()>,
+) -> Result<()> {
+    let budgets = EngineOptions {
+        query_timeout: flags.budgets.query_timeout,
+        max_result_bytes: flags.budgets.max_result_size,
+        max_queries: flags.budgets.max_queries,
+        max_sql_bytes: flags.budgets.max_sql_size,
+        ..EngineOptions::default()
+    };
+    let engine = open_engine(location, &flags.lake, budgets).await?;
+    let (catalog, behind_source) = (engine.catalog.clone(), follower.as_ref().map(Follower::lag));
+    let lag: Lag = Arc::new(move || {
+        catalog.lag().max(behind_source.as_ref().map(|lag| lag()).unwrap_or_default())
+    });
+    let listen =
+        |kind| signal(kind).map_err(|e| error!(Internal, "cannot listen for signals: {e}"));
+    let (mut terminate, mut interrupt) =
+        (listen(SignalKind::terminate())?, listen(SignalKind::interrupt())?);
+
+    let url = format!(
+        "grpc{}://{}",
+        if flags.access.tls_cert.is_some() { "+tls" } else { "" },
+        server.address
+    );
+    // Nobody need be reading: a server goes on if its output is closed.
+    let _ = say!("Listening on {url}");
+    let _ = server.metrics_address.map(|address| say!("Metrics on http://{address}/metrics"));
+    let _ = greet(&url);
+
+    let (poll, mut fenced) = (flags.lake.poll, None);
+    let stop = async {
+        let following = async {
+            let Some(follower) = follower else { return std::future::pending().await };
+            tokio::spawn(follower.run(poll)).await.unwrap_or_else(Into::into)
+        };
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            error = following => fenced = Some(error),
+        }
+    };
+    server.serve(engine, lag, stop).await?;
+    fenced.map_or(Ok(()), Err)
+}
+
+fn tls(flags: &AccessFlags) -> Result<Option<Tls>> {
+    match (&flags.tls_cert, &flags.tls_key, &flags.tls_client_ca) {
+        (None, None, None) => Ok(None),
+        (Some(certificate), Some(key), client_ca) => Ok(Some(Tls {
+            certificate: read_file(certificate)?,
+            key: read_file(key)?,
+            client_ca: client_ca.as_deref().map(read_file).transpose()?,
+        })),
+        _ => bail!(Invalid, "TLS needs both --tls-cert and --tls-key"),
+    }
+}

@@ -1,0 +1,132 @@
+//! `lakeflight sql`: one query, a script or a shell, against a catalog or a server.
+
+use std::io::IsTerminal;
+use std::sync::Arc;
+
+use rustyline::DefaultEditor;
+use rustyline::error::ReadlineError;
+
+use super::arguments::{ClientTlsFlags, ResultFormat, SqlArguments};
+use super::output::{print_result, say};
+use super::progress::Bar;
+use super::read_file;
+use super::serve::{in_memory, open_engine};
+use crate::error::{Result, error};
+use crate::flight::client::{Client, ClientTls, is_server_url};
+use crate::ops::import;
+use crate::ops::source::Source;
+use crate::sql::syntax::{is_complete, split_script};
+use crate::sql::{Engine, EngineOptions, Settings};
+use crate::store::Location;
+
+const HISTORY_FILE: &str = ".lakeflight_history";
+const HELP: &str = "End each statement with a semicolon. Try SHOW TABLES; and leave with Ctrl-D.";
+
+enum Session {
+    Local(Arc<Engine>, Settings),
+    Remote(Box<Client>),
+}
+
+pub async fn run(arguments: SqlArguments) -> Result<()> {
+    let mut session = Session::open(&arguments).await?;
+    let script = match arguments.query {
+        Some(query) => query,
+        None if std::io::stdin().is_terminal() => return session.converse(arguments.format).await,
+        None => std::io::read_to_string(std::io::stdin())
+            .map_err(|e| error!(Invalid, "cannot read the script, which must be UTF-8: {e}"))?,
+    };
+    session.run_script(&script, arguments.format).await
+}
+
+impl Session {
+    async fn open(arguments: &SqlArguments) -> Result<Self> {
+        let SqlArguments { target, user, password, lake, .. } = arguments;
+        if is_server_url(target) {
+            let mut client = Client::connect(target, arguments.tls.read()?).await?;
+            let password = match password {
+                None if user.is_some() && std::io::stdin().is_terminal() => super::read_password()?,
+                given => given.clone().unwrap_or_default(),
+            };
+            if user.is_some() || !password.is_empty() {
+                client.log_in(user.as_deref().unwrap_or_default(), &password).await?;
+            }
+            return Ok(Self::Remote(Box::new(client)));
+        }
+        let location = match Source::is_meant_by(target) {
+            true => {
+                let (source, location) =
+                    (Source::parse(target, lake.source_schema.as_deref())?, in_memory());
+                import(&source, &location, Bar::new("Importing")).await.map(|_| location)?
+            }
+            false => Location::parse(target)?,
+        };
+        Ok(Self::Local(
+            open_engine(&location, lake, EngineOptions::default()).await?,
+            Settings::default(),
+        ))
+    }
+
+    /// Stops at the first error.
+    async fn run_script(&mut self, script: &str, format: ResultFormat) -> Result<()> {
+        for sql in split_script(script)? {
+            let (schema, batches) = match self {
+                Self::Remote(client) => client.query(sql).await?,
+                Self::Local(engine, settings) => {
+                    let request = engine.parse(&"".into(), sql, settings.clone())?;
+                    if request.is_command() {
+                        *settings = engine.run_command(&request).await?;
+                        continue;
+                    }
+                    let plan = engine.plan(&request).await?;
+                    (plan.schema.clone(), engine.execute(plan)?)
+                }
+            };
+            print_result(format, &schema, batches).await?;
+        }
+        Ok(())
+    }
+
+    async fn converse(&mut self, format: ResultFormat) -> Result<()> {
+        let unusable = |e| error!(Unavailable, "cannot use the terminal: {e}");
+        let mut editor = DefaultEditor::new().map_err(unusable)?;
+        // A shell is of use without a history too.
+        let history = std::env::home_dir().map(|home| home.join(HISTORY_FILE));
+        let _ = history.as_ref().map(|file| editor.load_history(file));
+        say!("Lakeflight {}. {HELP}", env!("CARGO_PKG_VERSION"))?;
+        let mut text = String::new();
+        loop {
+            let line = match editor.readline(if text.is_empty() { "lake> " } else { "  ... " }) {
+                Ok(line) => line,
+                Err(ReadlineError::Eof) => return Ok(()),
+                Err(ReadlineError::Interrupted) => {
+                    text.clear();
+                    continue;
+                }
+                Err(error) => return Err(unusable(error)),
+            };
+            match line.trim().trim_end_matches(';') {
+                "exit" | "quit" | ".exit" | ".quit" | "\\q" if text.is_empty() => return Ok(()),
+                "help" | ".help" | "\\?" if text.is_empty() => say!("{HELP}")?,
+                "" if text.is_empty() => {}
+                _ => text += &format!("{line}\n"),
+            }
+            if is_complete(&text) {
+                let _ = editor.add_history_entry(text.trim());
+                let _ = history.as_ref().map(|file| editor.append_history(file));
+                let script = std::mem::take(&mut text);
+                tokio::select! {
+                    ran = self.run_script(&script, format) => ran.unwrap_or_else(|error| eprintln!("error: {error}")),
+                    _ = tokio::signal::ctrl_c() => eprintln!("cancelled"),
+                }
+            }
+        }
+    }
+}
+
+impl ClientTlsFlags {
+    pub fn read(&self) -> Result<ClientTls> {
+        let [authority, certificate, key] = [&self.tls_ca, &self.client_cert, &self.client_key]
+            .map(|file| file.as_deref().map(read_file).transpose());
+        Ok(ClientTls { authority: authority?, certificate_and_key: certificate?.zip(key?) })
+    }
+}

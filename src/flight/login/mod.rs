@@ -1,0 +1,171 @@
+//! Who is calling: passwords, tokens, and the limit on guessing them.
+
+mod tokens;
+mod users_file;
+
+pub use tokens::{Claims, Signer};
+pub use users_file::add_user;
+
+use std::collections::HashMap;
+use std::net::IpAddr;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD_NO_PAD;
+use parking_lot::Mutex;
+use tokio::sync::Semaphore;
+
+use crate::error::{Error, Result, bail, error};
+
+const FAILURE_WINDOW: Duration = Duration::from_secs(60);
+/// An address may fail for this many names' worth before every name is refused to it.
+const NAMES_PER_ADDRESS: u32 = 10;
+/// Each check of an argon2 hash takes a core and 19 MiB.
+const CONCURRENT_CHECKS: usize = 2;
+
+#[derive(Clone)]
+pub struct LoginOptions {
+    pub user: Option<(String, String)>,
+    /// Read at each log-in, so that a new user needs no restart.
+    pub users_file: Option<PathBuf>,
+    /// Without one, tokens work on this process only.
+    pub token_key: Option<String>,
+    pub token_lifetime: Duration,
+    pub max_failures: u32,
+}
+
+/// An address, and a name or any name.
+type Guesser = (Option<IpAddr>, Option<String>);
+
+pub struct Login {
+    options: LoginOptions,
+    signer: Signer,
+    failures: Mutex<HashMap<Guesser, (Instant, u32)>>,
+    checks: Semaphore,
+}
+
+impl LoginOptions {
+    pub fn is_required(&self) -> bool {
+        self.user.is_some() || self.users_file.is_some()
+    }
+}
+
+impl Login {
+    pub fn new(options: LoginOptions) -> Result<Self> {
+        options.users_file.as_deref().map(users_file::read_users).transpose()?;
+        let signer = match &options.token_key {
+            Some(key) => Signer::new(key.as_bytes())?,
+            None => Signer::new(&rand::random::<[u8; 32]>())?,
+        };
+        Ok(Self {
+            options,
+            signer,
+            failures: Mutex::default(),
+            checks: Semaphore::new(CONCURRENT_CHECKS),
+        })
+    }
+
+    pub fn is_required(&self) -> bool {
+        self.options.is_required()
+    }
+
+    /// Checks a call's `authorization` header. Where no log-in is required, everyone is the same
+    /// nameless user, and a token only names a session.
+    pub async fn identify(&self, header: Option<&str>, peer: Option<IpAddr>) -> Result<Claims> {
+        let (scheme, value) =
+            header.and_then(|header| header.trim().split_once(' ')).unwrap_or_default();
+        if !self.options.is_required() {
+            return Ok(self
+                .signer
+                .claims(value)
+                .unwrap_or_else(|| Claims::new("", self.options.token_lifetime)));
+        }
+        match scheme.to_ascii_lowercase().as_str() {
+            "bearer" => self.signer.claims(value).map_or_else(|| Err(unknown_token()), unexpired),
+            "basic" => self.check_password(value, peer).await,
+            _ => bail!(
+                Unauthenticated,
+                "log in with a user name and password, or send a bearer token"
+            ),
+        }
+    }
+
+    /// A token with a session of its own. It ends when the credentials that it came from do.
+    pub fn mint(&self, claims: Claims) -> String {
+        self.signer.token(&Claims { session: rand::random::<[u8; 16]>().into(), ..claims })
+    }
+
+    pub fn forget_old_failures(&self) {
+        self.failures.lock().retain(|_, (since, _)| since.elapsed() < FAILURE_WINDOW);
+    }
+
+    async fn check_password(&self, encoded: &str, peer: Option<IpAddr>) -> Result<Claims> {
+        // ADBC leaves the padding off.
+        let decoded = STANDARD_NO_PAD.decode(encoded.trim().trim_end_matches('=')).ok();
+        let decoded = decoded.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
+        let (name, password) = decoded.split_once(':').unwrap_or_default();
+        if let Some(claims) = self.signer.claims(password) {
+            return unexpired(Claims { session: Vec::new(), ..claims });
+        }
+        let guessers = [(peer, Some(name.chars().take(256).collect())), (peer, None)];
+        self.check_failures(&guessers)?;
+        let _turn = self.checks.acquire().await;
+        self.check_failures(&guessers)?;
+        if self.is_right(name, password).await? {
+            return Ok(Claims::new(name, self.options.token_lifetime));
+        }
+        let mut failures = self.failures.lock();
+        for guesser in guessers {
+            failures.entry(guesser).or_insert((Instant::now(), 0)).1 += 1;
+        }
+        // The name is not logged, as people type passwords there.
+        tracing::warn!(peer = peer.map(|peer| peer.to_string()), "failed log-in");
+        bail!(Unauthenticated, "the user name or the password is wrong")
+    }
+
+    fn check_failures(&self, guessers: &[Guesser; 2]) -> Result<()> {
+        let (failures, limit) = (self.failures.lock(), self.options.max_failures);
+        let count = |guesser| failures.get(guesser).map_or(0, |(_, count)| *count);
+        if count(&guessers[0]) >= limit
+            || count(&guessers[1]) >= limit.saturating_mul(NAMES_PER_ADDRESS)
+        {
+            bail!(
+                Exhausted,
+                "too many log-ins have failed (--max-failed-logins); try again in a minute"
+            );
+        }
+        Ok(())
+    }
+
+    async fn is_right(&self, name: &str, password: &str) -> Result<bool> {
+        if let Some((own_name, own_password)) = &self.options.user
+            && self.signer.is_same(own_name, name) & self.signer.is_same(own_password, password)
+        {
+            return Ok(true);
+        }
+        let Some(path) = self.options.users_file.clone() else { return Ok(false) };
+        let (name, password) = (name.to_owned(), password.to_owned());
+        let check = move || {
+            users_file::read_users(&path).map(|users| users_file::verify(&users, &name, &password))
+        };
+        tokio::task::spawn_blocking(check).await?.map_err(|error| {
+            tracing::error!(%error, "nobody in the users file can log in");
+            error!(Unavailable, "the server cannot read its users file")
+        })
+    }
+}
+
+fn unexpired(claims: Claims) -> Result<Claims> {
+    if claims.has_expired() {
+        bail!(Unauthenticated, "the token has expired; log in again");
+    }
+    Ok(claims)
+}
+
+fn unknown_token() -> Error {
+    error!(
+        Unauthenticated,
+        "the token is not one of this server's; log in again, and give replicas one --token-key"
+    )
+}

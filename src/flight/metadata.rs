@@ -1,0 +1,155 @@
+//! The commands that list catalogs, schemas, tables, types and keys.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray};
+use arrow::compute::like;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow_flight::sql::{Command, CommandGetDbSchemas, CommandGetTables};
+
+use super::encode::{schema_bytes, with_column_metadata};
+use super::{sql_info, type_info};
+use crate::error::{Result, bail};
+use crate::sql::listing::{ListedColumn, ListedTable, Listing};
+use crate::sql::{Engine, Settings, retry_if_changed, within_budget};
+
+/// `None` if the command is of another kind. Clients compare these with the standard ones.
+pub fn schema(command: &Command) -> Result<Option<SchemaRef>> {
+    let fields = match command {
+        Command::CommandGetSqlInfo(_) => return Ok(Some(sql_info::rows(&[], 0)?.schema())),
+        Command::CommandGetXdbcTypeInfo(_) => return Ok(Some(type_info::rows(None)?.schema())),
+        Command::CommandGetCatalogs(_) => "catalog_name",
+        Command::CommandGetDbSchemas(_) => "catalog_name? db_schema_name",
+        Command::CommandGetTableTypes(_) => "table_type",
+        Command::CommandGetTables(wanted) if wanted.include_schema => {
+            "catalog_name? db_schema_name? table_name table_type table_schema"
+        }
+        Command::CommandGetTables(_) => "catalog_name? db_schema_name? table_name table_type",
+        Command::CommandGetPrimaryKeys(_) => {
+            "catalog_name? db_schema_name? table_name column_name key_name? key_sequence"
+        }
+        Command::CommandGetExportedKeys(_)
+        | Command::CommandGetImportedKeys(_)
+        | Command::CommandGetCrossReference(_) => {
+            "pk_catalog_name? pk_db_schema_name? pk_table_name pk_column_name \
+             fk_catalog_name? fk_db_schema_name? fk_table_name fk_column_name \
+             key_sequence fk_key_name? pk_key_name? update_rule delete_rule"
+        }
+        _ => return Ok(None),
+    };
+    let field = |name: &str| {
+        let data_type = match name {
+            "table_schema" => DataType::Binary,
+            "key_sequence" => DataType::Int32,
+            "update_rule" | "delete_rule" => DataType::UInt8,
+            _ => DataType::Utf8,
+        };
+        Field::new(name.trim_end_matches('?'), data_type, name.ends_with('?'))
+    };
+    Ok(Some(Arc::new(Schema::new(fields.split(' ').map(field).collect::<Vec<_>>()))))
+}
+
+pub async fn rows(
+    engine: &Arc<Engine>,
+    settings: Settings,
+    command: Command,
+) -> Result<RecordBatch> {
+    let Some(schema) = schema(&command)? else {
+        bail!(Invalid, "the ticket holds no metadata command")
+    };
+    let columns = match command {
+        Command::CommandGetSqlInfo(wanted) => {
+            return sql_info::rows(&wanted.info, engine.options.max_sql_bytes);
+        }
+        Command::CommandGetXdbcTypeInfo(wanted) => return type_info::rows(wanted.data_type),
+        Command::CommandGetCatalogs(_) => vec![texts([engine.options.name.as_str()])],
+        Command::CommandGetTableTypes(_) => vec![texts(["TABLE", "VIEW"])],
+        Command::CommandGetDbSchemas(wanted) => {
+            schemas(&retry_if_changed(|| engine.listing(&settings)).await?, &wanted)?
+        }
+        Command::CommandGetTables(wanted) => {
+            let own = engine.clone();
+            let listing =
+                async move { retry_if_changed(|| tables(&own, &settings, &wanted)).await };
+            within_budget(&engine.options, true, listing).await?
+        }
+        // DuckLake has no keys.
+        _ => return Ok(RecordBatch::new_empty(schema)),
+    };
+    Ok(RecordBatch::try_new(schema, columns)?)
+}
+
+fn schemas(listing: &Listing, wanted: &CommandGetDbSchemas) -> Result<Vec<ArrayRef>> {
+    let mut names = listing.schemas();
+    names.retain(|_| is_our_catalog(listing, wanted.catalog.as_deref()));
+    let names = matching(names, |name| name, wanted.db_schema_filter_pattern.as_deref())?;
+    Ok(vec![texts(names.iter().map(|_| listing.catalog())), texts(names)])
+}
+
+async fn tables(
+    engine: &Arc<Engine>,
+    settings: &Settings,
+    wanted: &CommandGetTables,
+) -> Result<Vec<ArrayRef>> {
+    let listing = engine.listing(settings).await?;
+    let kind = |table: &ListedTable| if table.is_view() { "VIEW" } else { "TABLE" };
+    let is_wanted_kind = |kind: &str| {
+        let mut kinds = wanted.table_types.iter().map(|name| name.trim_start_matches("BASE "));
+        wanted.table_types.is_empty() || kinds.any(|name| name.eq_ignore_ascii_case(kind))
+    };
+    let mut tables = listing.tables();
+    tables.retain(|table| {
+        is_our_catalog(&listing, wanted.catalog.as_deref()) && is_wanted_kind(kind(table))
+    });
+    let patterns =
+        [&wanted.db_schema_filter_pattern, &wanted.table_name_filter_pattern].map(Option::as_deref);
+    let tables = matching(tables, |table| table.schema, patterns[0])?;
+    let mut tables = matching(tables, |table| table.name, patterns[1])?;
+    // Some clients send a name as the pattern, `_` and all, and take the first row.
+    tables
+        .sort_by_key(|table| (Some(table.name) != patterns[1], Some(table.schema) != patterns[0]));
+
+    let mut columns = vec![
+        texts(tables.iter().map(|_| listing.catalog())),
+        texts(tables.iter().map(|table| table.schema)),
+        texts(tables.iter().map(|table| table.name)),
+        texts(tables.iter().map(kind)),
+    ];
+    if wanted.include_schema {
+        let field = |c: ListedColumn| {
+            with_column_metadata(Field::new(c.name, c.data_type, c.nullable), c.comment)
+        };
+        let encode = |own: Vec<_>| {
+            schema_bytes(&Schema::new(own.into_iter().map(field).collect::<Vec<_>>()))
+        };
+        let schemas =
+            listing.columns(&tables).await?.into_iter().map(encode).collect::<Result<Vec<_>>>()?;
+        columns.push(Arc::new(BinaryArray::from_iter_values(schemas)));
+    }
+    Ok(columns)
+}
+
+/// The filter is a name, not a pattern, but ODBC sends `%` for none.
+fn is_our_catalog(listing: &Listing, filter: Option<&str>) -> bool {
+    filter.is_none_or(|name| name == "%" || name.eq_ignore_ascii_case(listing.catalog()))
+}
+
+/// LIKE, with `\` as its escape. A name that is the pattern itself always matches.
+fn matching<T>(
+    mut items: Vec<T>,
+    name: impl Fn(&T) -> &str,
+    pattern: Option<&str>,
+) -> Result<Vec<T>> {
+    let Some(pattern) = pattern else { return Ok(items) };
+    let matches = like(
+        &StringArray::from_iter_values(items.iter().map(&name)),
+        &StringArray::new_scalar(pattern),
+    )?;
+    let mut verdicts = matches.values().iter();
+    items.retain(|item| verdicts.next() == Some(true) || name(item) == pattern);
+    Ok(items)
+}
+
+fn texts<'a>(values: impl IntoIterator<Item = &'a str>) -> ArrayRef {
+    Arc::new(StringArray::from_iter_values(values))
+}

@@ -1,0 +1,195 @@
+//! Listens, serves Flight, health and metrics, and drains.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_flight::flight_service_server::FlightServiceServer;
+use futures::TryStreamExt;
+use tokio::net::TcpListener;
+use tonic::transport::server::TcpIncoming;
+use tonic::transport::{Certificate, Identity, ServerTlsConfig};
+use tonic_health::ServingStatus;
+use tonic_health::server::{HealthReporter, health_reporter};
+
+use super::connection::Socket;
+use super::login::{Login, LoginOptions};
+use super::metrics;
+use super::service::Service;
+use super::sessions::Sessions;
+use super::tickets::Tickets;
+use crate::error::{Result, bail, error, with_causes};
+use crate::sql::Engine;
+
+/// The health service that fails while the lag is over its limit. The server's own stays well,
+/// as it still serves its last state.
+const FRESHNESS: &str = "lakeflight.Freshness";
+const SERVICES: [&str; 2] = ["", "arrow.flight.protocol.FlightService"];
+const HOUSEKEEPING: Duration = Duration::from_millis(250);
+
+/// How long ago the served state was last known to be the newest.
+pub type Lag = Arc<dyn Fn() -> Duration + Send + Sync>;
+
+pub struct ServerOptions {
+    pub listen: String,
+    pub metrics_listen: Option<String>,
+    pub login: LoginOptions,
+    pub allow_anonymous: bool,
+    pub tls: Option<Tls>,
+    pub max_sessions: usize,
+    pub max_prepared: usize,
+    pub max_message_bytes: usize,
+    pub max_lag: Duration,
+    pub session_timeout: Duration,
+    pub drain_timeout: Duration,
+    pub keep_alive: Duration,
+}
+
+/// All in PEM.
+pub struct Tls {
+    pub certificate: Vec<u8>,
+    pub key: Vec<u8>,
+    pub client_ca: Option<Vec<u8>>,
+}
+
+/// A server that has its ports and has passed its checks, but serves nothing yet.
+pub struct Server {
+    options: ServerOptions,
+    transport: tonic::transport::Server,
+    login: Login,
+    listener: TcpListener,
+    metrics_listener: Option<TcpListener>,
+    pub address: SocketAddr,
+    pub metrics_address: Option<SocketAddr>,
+}
+
+impl Server {
+    pub async fn bind(options: ServerOptions) -> Result<Self> {
+        let login = Login::new(options.login.clone())?;
+        // Pings find the clients that vanished, whose queries would otherwise run on.
+        let mut transport = tonic::transport::Server::builder()
+            .http2_keepalive_interval(Some(Duration::from_secs(60)))
+            .http2_keepalive_timeout(Some(Duration::from_secs(60)))
+            .max_concurrent_streams(1024);
+        if let Some(Tls { certificate, key, client_ca }) = &options.tls {
+            let mut tls = ServerTlsConfig::new().identity(Identity::from_pem(certificate, key));
+            if let Some(authority) = client_ca {
+                tls = tls.client_ca_root(Certificate::from_pem(authority));
+            }
+            transport =
+                transport.tls_config(tls.timeout(Duration::from_secs(30))).map_err(|e| {
+                    error!(
+                        Invalid,
+                        "cannot use --tls-cert, --tls-key and --tls-client-ca: {}",
+                        with_causes(&e)
+                    )
+                })?;
+        }
+        let (listener, address) = listen(&options.listen, "--listen").await?;
+        let has_login =
+            login.is_required() || options.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some());
+        if !address.ip().is_loopback() && !has_login && !options.allow_anonymous {
+            bail!(
+                Invalid,
+                "anyone who can reach {} could read the lake; set LAKEFLIGHT_USER and \
+                 LAKEFLIGHT_PASSWORD, or pass --allow-anonymous",
+                options.listen
+            );
+        }
+        if !address.ip().is_loopback() && login.is_required() && options.tls.is_none() {
+            tracing::warn!(
+                "passwords and tokens cross the network unencrypted; set --tls-cert and --tls-key"
+            );
+        }
+        let (metrics_listener, metrics_address) = match &options.metrics_listen {
+            Some(wanted) => Some(listen(wanted, "--metrics-listen").await?).unzip(),
+            None => (None, None),
+        };
+        Ok(Self { options, transport, login, listener, metrics_listener, address, metrics_address })
+    }
+
+    /// Once `stop` ends, takes no new call, and waits for the running ones up to the drain timeout.
+    pub async fn serve(
+        mut self,
+        engine: Arc<Engine>,
+        lag: Lag,
+        stop: impl Future<Output = ()>,
+    ) -> Result<()> {
+        let options = self.options;
+        let service = Arc::new(Service {
+            engine,
+            login: self.login,
+            sessions: Sessions::new(
+                options.max_sessions,
+                options.max_prepared,
+                options.session_timeout,
+            ),
+            tickets: Tickets::new(options.login.token_key.as_deref())?,
+            calls: metrics::Calls::default(),
+            keep_alive: options.keep_alive,
+            max_message_bytes: options.max_message_bytes,
+        });
+        let (health, health_service) = health_reporter();
+        set_status(&health, &[SERVICES[1], FRESHNESS], true).await;
+        let mut background = tokio::task::JoinSet::new();
+        background.spawn(keep_house(service.clone(), health.clone(), lag.clone(), options.max_lag));
+        if let Some(listener) = self.metrics_listener {
+            let service = service.clone();
+            let page = axum::routing::get(async move || metrics::render(&service, lag()));
+            background.spawn(async {
+                drop(axum::serve(listener, axum::Router::new().route("/metrics", page)).await)
+            });
+        }
+
+        let flight = FlightServiceServer::from_arc(service)
+            .max_decoding_message_size(options.max_message_bytes);
+        let sockets =
+            TcpIncoming::from(self.listener).with_nodelay(Some(true)).map_ok(Socket::from);
+        let (stopping, stopped) = tokio::sync::oneshot::channel();
+        let router = self.transport.add_service(flight).add_service(health_service);
+        let serving = router.serve_with_incoming_shutdown(sockets, async {
+            stop.await;
+            tracing::info!("draining");
+            set_status(&health, &SERVICES, false).await;
+            let _ = stopping.send(());
+        });
+        tokio::select! {
+            served = serving => served.map_err(|e| error!(Unavailable, "cannot serve: {}", with_causes(&e))),
+            () = async { drop(stopped.await); tokio::time::sleep(options.drain_timeout).await } => {
+                tracing::warn!("ending the calls that ran past --drain-timeout");
+                Ok(())
+            }
+        }
+    }
+}
+
+async fn listen(address: &str, flag: &str) -> Result<(TcpListener, SocketAddr)> {
+    let bound = TcpListener::bind(address)
+        .await
+        .and_then(|listener| Ok((listener.local_addr()?, listener)));
+    let (own, listener) = bound.map_err(|e| {
+        error!(Invalid, "cannot listen on {address}: {e}; give another {flag} as HOST:PORT")
+    })?;
+    Ok((listener, own))
+}
+
+async fn keep_house(service: Arc<Service>, health: HealthReporter, lag: Lag, max_lag: Duration) {
+    let mut was_fresh = true;
+    loop {
+        tokio::time::sleep(HOUSEKEEPING).await;
+        service.sessions.expire();
+        service.tickets.expire();
+        service.login.forget_old_failures();
+        if was_fresh != (lag() <= max_lag) {
+            was_fresh = !was_fresh;
+            set_status(&health, &[FRESHNESS], was_fresh).await;
+        }
+    }
+}
+
+async fn set_status(health: &HealthReporter, services: &[&str], is_serving: bool) {
+    let status = if is_serving { ServingStatus::Serving } else { ServingStatus::NotServing };
+    for service in services {
+        health.set_service_status(service, status).await;
+    }
+}

@@ -1,0 +1,221 @@
+//! The Flight RPCs. Each passes through one gate, which authenticates it and finds its session.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use arrow_flight::flight_service_server::FlightService;
+use arrow_flight::{
+    Action, ActionType, Criteria, Empty, FlightData, FlightDescriptor, FlightInfo,
+    HandshakeRequest, HandshakeResponse, PollInfo, PutResult, SchemaResult, Ticket,
+};
+use futures::stream::{self, Abortable, BoxStream, StreamExt, TryStreamExt};
+use sha2::{Digest, Sha256};
+use tonic::metadata::MetadataMap;
+use tonic::transport::server::TlsConnectInfo;
+use tonic::{Request, Response, Status, Streaming};
+
+use super::actions::ACTIONS;
+use super::connection::Connection;
+use super::encode::{messages, schema_bytes};
+use super::login::{Claims, Login};
+use super::metrics::Calls;
+use super::sessions::{Caller, Sessions};
+use super::tickets::Tickets;
+use crate::error::error;
+use crate::format::key::hex;
+use crate::sql::Engine;
+
+const COOKIE: &str = "lakeflight_session";
+
+type Reply<T> = Result<Response<T>, Status>;
+type Replies<T> = BoxStream<'static, Result<T, Status>>;
+
+pub struct Service {
+    pub engine: Arc<Engine>,
+    pub login: Login,
+    pub sessions: Sessions,
+    pub tickets: Tickets,
+    pub calls: Calls,
+    pub keep_alive: Duration,
+    pub max_message_bytes: usize,
+}
+
+impl Service {
+    async fn gate<T, R>(
+        &self,
+        method: &'static str,
+        request: Request<T>,
+        answer: impl AsyncFnOnce(&Caller, T) -> Result<R, Status>,
+    ) -> Reply<R> {
+        let (headers, extensions, message) = request.into_parts();
+        let mut call = self.calls.start(method);
+        let reply = async {
+            let (claims, connection) = self.identify(&headers, &extensions).await?;
+            let minted = claims.session.try_into().ok().map(u128::from_be_bytes);
+            let caller = self.sessions.caller(
+                claims.user.into(),
+                minted.or_else(|| cookie(&headers)),
+                &connection,
+            )?;
+            let mut response = Response::new(answer(&caller, message).await?);
+            if minted.is_none() {
+                let cookie = format!("{COOKIE}={:032x}; HttpOnly", self.sessions.cookie(&caller));
+                set_header(&mut response, "set-cookie", &cookie)?;
+            }
+            Ok(response)
+        };
+        call.end(reply.await)
+    }
+
+    async fn identify(
+        &self,
+        headers: &MetadataMap,
+        extensions: &http::Extensions,
+    ) -> Result<(Claims, Arc<Connection>), Status> {
+        let tls = extensions.get::<TlsConnectInfo<Arc<Connection>>>();
+        let connection = extensions.get::<Arc<Connection>>().or(tls.map(TlsConnectInfo::get_ref));
+        let connection = connection.ok_or_else(|| error!(Internal, "a call has no connection"))?;
+        let header = headers.get("authorization").and_then(|value| value.to_str().ok());
+        let mut claims = self.login.identify(header, connection.peer).await?;
+        // With mutual TLS and no other log-in, each certificate is a user.
+        if let Some(certificate) =
+            tls.and_then(TlsConnectInfo::peer_certs).and_then(|chain| chain.first().cloned())
+            && !self.login.is_required()
+        {
+            claims.user = format!("certificate {}", hex(&Sha256::digest(&certificate)[..16]));
+        }
+        Ok((claims, connection.clone()))
+    }
+
+    async fn stream(&self, caller: &Caller, sealed: Ticket) -> Result<Replies<FlightData>, Status> {
+        let ticket = self.tickets.read(caller, &sealed.ticket)?;
+        let (redemption, registration) = self.tickets.redeem(&ticket)?;
+        let (schema, batches) = self.rows(caller, &ticket).await?;
+        let handle = registration.handle();
+        let end = stream::once(async move {
+            drop(redemption);
+            handle.is_aborted().then(|| Err(error!(Cancelled, "the query was cancelled")))
+        });
+        let batches =
+            Abortable::new(batches, registration).chain(end.filter_map(std::future::ready));
+        Ok(messages(schema, batches.boxed(), self.keep_alive).err_into().boxed())
+    }
+}
+
+fn cookie(headers: &MetadataMap) -> Option<u128> {
+    let lines = headers.get_all("cookie").iter().filter_map(|line| line.to_str().ok());
+    let mut values = lines
+        .flat_map(|line| line.split(';'))
+        .filter_map(|pair| pair.trim().strip_prefix(COOKIE)?.strip_prefix('='));
+    u128::from_str_radix(values.next()?.trim_matches('"'), 16).ok()
+}
+
+fn set_header<T>(
+    response: &mut Response<T>,
+    name: &'static str,
+    value: &str,
+) -> Result<(), Status> {
+    let value = value.parse().map_err(|_| error!(Internal, "the {name} header is not ASCII"))?;
+    response.metadata_mut().insert(name, value);
+    Ok(())
+}
+
+fn replies<T: Send + 'static>(
+    items: impl IntoIterator<Item = T, IntoIter: Send + 'static>,
+) -> Replies<T> {
+    stream::iter(items).map(Ok).boxed()
+}
+
+#[tonic::async_trait]
+impl FlightService for Service {
+    type HandshakeStream = Replies<HandshakeResponse>;
+    type ListFlightsStream = Replies<FlightInfo>;
+    type DoGetStream = Replies<FlightData>;
+    type DoPutStream = Replies<PutResult>;
+    type DoExchangeStream = Replies<FlightData>;
+    type DoActionStream = Replies<arrow_flight::Result>;
+    type ListActionsStream = Replies<ActionType>;
+
+    async fn handshake(
+        &self,
+        request: Request<Streaming<HandshakeRequest>>,
+    ) -> Reply<Self::HandshakeStream> {
+        let (headers, extensions, _) = request.into_parts();
+        let mut call = self.calls.start("Handshake");
+        let reply = self.identify(&headers, &extensions).await.and_then(|(claims, _)| {
+            let token = self.login.mint(claims);
+            let mut response = Response::new(replies([HandshakeResponse {
+                protocol_version: 0,
+                payload: token.clone().into(),
+            }]));
+            set_header(&mut response, "authorization", &format!("Bearer {token}"))?;
+            Ok(response)
+        });
+        call.end(reply)
+    }
+
+    async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+        self.gate("GetFlightInfo", request, async |caller, descriptor| {
+            self.flight_info(caller, descriptor).await
+        })
+        .await
+    }
+
+    /// A query runs in DoGet, so its one endpoint is known at the first poll.
+    async fn poll_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<PollInfo> {
+        self.gate("PollFlightInfo", request, async |caller, descriptor| {
+            let info = Some(self.flight_info(caller, descriptor).await?);
+            Ok(PollInfo { info, progress: Some(1.0), ..PollInfo::default() })
+        })
+        .await
+    }
+
+    async fn get_schema(&self, request: Request<FlightDescriptor>) -> Reply<SchemaResult> {
+        self.gate("GetSchema", request, async |caller, descriptor| {
+            Ok(SchemaResult { schema: schema_bytes(&*self.schema(caller, &descriptor).await?)? })
+        })
+        .await
+    }
+
+    async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
+        self.gate("DoGet", request, async |caller, ticket| self.stream(caller, ticket).await).await
+    }
+
+    async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Reply<Self::DoPutStream> {
+        self.gate("DoPut", request, async |caller, data| {
+            Ok(replies([PutResult { app_metadata: self.put(caller, data).await?.into() }]))
+        })
+        .await
+    }
+
+    async fn do_action(&self, request: Request<Action>) -> Reply<Self::DoActionStream> {
+        self.gate("DoAction", request, async |caller, action| {
+            Ok(replies(self.action(caller, action).await?.map(arrow_flight::Result::new)))
+        })
+        .await
+    }
+
+    async fn list_actions(&self, request: Request<Empty>) -> Reply<Self::ListActionsStream> {
+        let action = |(name, text): (&str, &str)| ActionType {
+            r#type: name.into(),
+            description: text.into(),
+        };
+        self.gate("ListActions", request, async |_, _| Ok(replies(ACTIONS.map(action)))).await
+    }
+
+    async fn list_flights(&self, request: Request<Criteria>) -> Reply<Self::ListFlightsStream> {
+        let refusal =
+            Status::unimplemented("this is a Flight SQL server; list its tables with GetTables");
+        self.gate("ListFlights", request, async |_, _| Err(refusal)).await
+    }
+
+    async fn do_exchange(
+        &self,
+        request: Request<Streaming<FlightData>>,
+    ) -> Reply<Self::DoExchangeStream> {
+        self.gate("DoExchange", request, async |_, _| {
+            Err(Status::unimplemented("DoExchange is not supported"))
+        })
+        .await
+    }
+}

@@ -1,0 +1,210 @@
+//! Sessions: settings and prepared statements, owned by a token, a cookie or a connection.
+//!
+//! A session is stored only once it has something to remember.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::connection::Connection;
+use super::statements::PreparedStatement;
+use crate::error::{Result, bail, error};
+use crate::sql::Settings;
+
+/// A proxy may close the connection of a client's first call before its cookie comes back.
+const COOKIE_GRACE: Duration = Duration::from_secs(5);
+
+type Key = (Arc<str>, u128);
+
+/// An authenticated call's user and session.
+pub struct Caller {
+    pub user: Arc<str>,
+    pub settings: Settings,
+    session: u128,
+    /// Set if the session is the connection's.
+    connection: Option<Weak<Connection>>,
+}
+
+pub struct Sessions {
+    max_sessions: usize,
+    max_prepared: usize,
+    timeout: Duration,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    live: HashMap<Key, Session>,
+    /// Sessions that expired with settings, whose owners have not been told. When the first set
+    /// is full it replaces the second.
+    lost: [HashSet<Key>; 2],
+}
+
+struct Session {
+    settings: Settings,
+    prepared: HashMap<Vec<u8>, Arc<PreparedStatement>>,
+    connection: Option<Weak<Connection>>,
+    last_used: Instant,
+}
+
+impl Sessions {
+    pub fn new(max_sessions: usize, max_prepared: usize, timeout: Duration) -> Self {
+        Self { max_sessions, max_prepared, timeout, state: Mutex::default() }
+    }
+
+    pub fn count(&self) -> usize {
+        self.state.lock().live.len()
+    }
+
+    /// `named` is the session that the call's token or cookie gives.
+    pub fn caller(
+        &self,
+        user: Arc<str>,
+        named: Option<u128>,
+        connection: &Arc<Connection>,
+    ) -> Result<Caller> {
+        let (mut state, mut own) = (self.state.lock(), connection.session.lock());
+        // Once its cookie has come back, a session is no longer for others behind the same proxy.
+        let is_claimed = |session: &Session| session.connection.is_none();
+        if named == Some(*own) || state.live.get(&(user.clone(), *own)).is_some_and(is_claimed) {
+            *own = rand::random();
+        }
+        let key = (user, named.unwrap_or(*own));
+        if state.lost.iter_mut().any(|lost| lost.remove(&key)) {
+            bail!(
+                NotReady,
+                "the session was idle past --session-timeout and has expired; set its schema and snapshot again"
+            );
+        }
+        let settings = state.live.get_mut(&key).map(|session| {
+            session.last_used = Instant::now();
+            session.connection = session.connection.take().filter(|_| named.is_none());
+            session.settings.clone()
+        });
+        let connection = named.is_none().then(|| Arc::downgrade(connection));
+        Ok(Caller {
+            user: key.0,
+            session: key.1,
+            settings: settings.unwrap_or_default(),
+            connection,
+        })
+    }
+
+    /// The session that the caller's next call should name, if it keeps cookies.
+    pub fn cookie(&self, caller: &Caller) -> u128 {
+        let is_unused =
+            caller.connection.is_some() && !self.state.lock().live.contains_key(&caller.key());
+        if is_unused { rand::random() } else { caller.session }
+    }
+
+    pub fn set(&self, caller: &Caller, settings: Settings) -> Result<()> {
+        if settings == caller.settings {
+            return Ok(());
+        }
+        self.update(caller, |session| {
+            session.settings = settings;
+            Ok(())
+        })
+    }
+
+    pub fn add_prepared(&self, caller: &Caller, statement: PreparedStatement) -> Result<Vec<u8>> {
+        self.update(caller, |session| {
+            if session.prepared.len() >= self.max_prepared {
+                bail!(
+                    Exhausted,
+                    "the session has its --max-prepared of {} statements; close some",
+                    self.max_prepared
+                );
+            }
+            let handle = rand::random::<[u8; 16]>().to_vec();
+            session.prepared.insert(handle.clone(), Arc::new(statement));
+            Ok(handle)
+        })
+    }
+
+    pub fn prepared(&self, caller: &Caller, handle: &[u8]) -> Result<Arc<PreparedStatement>> {
+        let state = self.state.lock();
+        let found = state.live.get(&caller.key()).and_then(|session| session.prepared.get(handle));
+        found.cloned().ok_or_else(|| {
+            error!(NotFound, "this session has no such prepared statement; prepare it again")
+        })
+    }
+
+    /// Closing what is already gone succeeds, so that a client can tidy up after its session expires.
+    pub fn close_prepared(&self, caller: &Caller, handle: &[u8]) {
+        let removed = self
+            .state
+            .lock()
+            .live
+            .get_mut(&caller.key())
+            .and_then(|session| session.prepared.remove(handle));
+        drop(removed);
+    }
+
+    pub fn close(&self, caller: &Caller) {
+        let removed = self.state.lock().live.remove(&caller.key());
+        drop(removed);
+    }
+
+    pub fn expire(&self) {
+        let State { live, lost } = &mut *self.state.lock();
+        live.retain(|key, session| {
+            let idle = session.last_used.elapsed();
+            if session.is_abandoned() {
+                return idle < COOKIE_GRACE.min(self.timeout);
+            }
+            if idle >= self.timeout && session.settings != Settings::default() {
+                if lost[0].len() >= self.max_sessions.max(10_000) {
+                    *lost = [HashSet::new(), std::mem::take(&mut lost[0])];
+                }
+                lost[0].insert(key.clone());
+            }
+            idle < self.timeout
+        });
+        live.values()
+            .flat_map(|session| session.prepared.values())
+            .for_each(|statement| statement.drop_stale_plan());
+    }
+
+    fn update<T>(
+        &self,
+        caller: &Caller,
+        change: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Result<T> {
+        let live = &mut self.state.lock().live;
+        if live.len() >= self.max_sessions && !live.contains_key(&caller.key()) {
+            live.retain(|_, session| !session.is_abandoned() && !session.is_blank());
+            if live.len() >= self.max_sessions {
+                bail!(
+                    Exhausted,
+                    "the server has its --max-sessions of {}; close a connection or try later",
+                    self.max_sessions
+                );
+            }
+        }
+        change(live.entry(caller.key()).or_insert_with(|| Session {
+            settings: Settings::default(),
+            prepared: HashMap::new(),
+            connection: caller.connection.clone(),
+            last_used: Instant::now(),
+        }))
+    }
+}
+
+impl Caller {
+    fn key(&self) -> Key {
+        (self.user.clone(), self.session)
+    }
+}
+
+impl Session {
+    fn is_abandoned(&self) -> bool {
+        self.connection.as_ref().is_some_and(|connection| connection.strong_count() == 0)
+    }
+
+    fn is_blank(&self) -> bool {
+        self.prepared.is_empty() && self.settings == Settings::default()
+    }
+}

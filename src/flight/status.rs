@@ -1,0 +1,47 @@
+//! The one mapping between errors and gRPC codes.
+
+use tonic::{Code, Status};
+
+use crate::error::{Error, ErrorKind};
+
+/// A message travels in a header, escaped to up to thrice its size, and peers cap those at 8 KiB.
+const MAX_MESSAGE_BYTES: usize = 2000;
+
+/// `Unsupported` is not UNIMPLEMENTED, which makes ADBC try the statement again unprepared.
+const CODES: [(ErrorKind, Code); 14] = [
+    (ErrorKind::Invalid, Code::InvalidArgument),
+    (ErrorKind::NotFound, Code::NotFound),
+    (ErrorKind::NotReady, Code::FailedPrecondition),
+    (ErrorKind::Unsupported, Code::FailedPrecondition),
+    (ErrorKind::ReadOnly, Code::PermissionDenied),
+    (ErrorKind::OutOfRange, Code::OutOfRange),
+    (ErrorKind::Corrupt, Code::DataLoss),
+    (ErrorKind::Changed, Code::Aborted),
+    (ErrorKind::Unavailable, Code::Unavailable),
+    (ErrorKind::Exhausted, Code::ResourceExhausted),
+    (ErrorKind::TimedOut, Code::DeadlineExceeded),
+    (ErrorKind::Cancelled, Code::Cancelled),
+    (ErrorKind::Unauthenticated, Code::Unauthenticated),
+    (ErrorKind::Internal, Code::Internal),
+];
+
+impl From<Error> for Status {
+    fn from(Error { kind, mut message }: Error) -> Self {
+        if kind == ErrorKind::Internal {
+            tracing::error!("internal error: {message}");
+        }
+        if message.len() > MAX_MESSAGE_BYTES {
+            message.truncate(message.floor_char_boundary(MAX_MESSAGE_BYTES));
+            message.push_str("...");
+        }
+        let code = CODES.iter().find(|(own, _)| *own == kind).map_or(Code::Internal, |pair| pair.1);
+        Self::new(code, message)
+    }
+}
+
+impl From<Status> for Error {
+    fn from(status: Status) -> Self {
+        let kind = CODES.iter().find(|(_, code)| *code == status.code());
+        Self::new(kind.map_or(ErrorKind::Unavailable, |pair| pair.0), status.message())
+    }
+}

@@ -1,0 +1,149 @@
+//! Tickets hold all that is needed to produce their rows, so any replica can redeem them. The one
+//! that issued a ticket also keeps its plan for a moment, so that a statement is planned once.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use futures::stream::{AbortHandle, AbortRegistration};
+use parking_lot::Mutex;
+use prost::Message;
+
+use super::login::Signer;
+use super::sessions::Caller;
+use crate::error::{Result, bail};
+use crate::sql::{Plan, Settings};
+
+const KEPT_PLANS: usize = 256;
+const PLAN_LIFETIME: Duration = Duration::from_secs(5);
+const KEPT_CANCELLATIONS: usize = 10_000;
+const CANCELLATION_LIFETIME: Duration = Duration::from_secs(600);
+/// A ticket has no authority, as its user could send its SQL. So replicas with no `--token-key`
+/// can share this one, which only shows a ticket to be whole.
+const PUBLIC_KEY: &str = "a ticket's checksum";
+
+/// With neither `sql` nor `command`, it gives no rows.
+#[derive(Clone, Message)]
+pub struct Ticket {
+    #[prost(fixed64, tag = 1)]
+    pub id: u64,
+    #[prost(string, tag = 2)]
+    pub user: String,
+    #[prost(string, optional, tag = 3)]
+    pub schema: Option<String>,
+    #[prost(int64, optional, tag = 4)]
+    pub snapshot: Option<i64>,
+    /// The state that a replica must have reached.
+    #[prost(uint64, tag = 5)]
+    pub generation: u64,
+    #[prost(string, optional, tag = 6)]
+    pub sql: Option<String>,
+    /// An Arrow IPC stream.
+    #[prost(bytes = "bytes", optional, tag = 7)]
+    pub parameters: Option<Bytes>,
+    /// Of the schema that was advertised.
+    #[prost(fixed32, tag = 8)]
+    pub schema_checksum: u32,
+    /// A metadata command.
+    #[prost(bytes = "bytes", optional, tag = 9)]
+    pub command: Option<Bytes>,
+}
+
+pub struct Tickets {
+    signer: Signer,
+    plans: Mutex<HashMap<u64, (Instant, Plan)>>,
+    streams: Arc<Mutex<Streams>>,
+}
+
+#[derive(Default)]
+struct Streams {
+    /// By ticket, and a number for each stream of it.
+    running: HashMap<(u64, u64), AbortHandle>,
+    cancelled: HashMap<u64, Instant>,
+}
+
+/// While it lives, cancelling the ticket aborts its stream.
+pub struct Redemption(Arc<Mutex<Streams>>, (u64, u64));
+
+impl Ticket {
+    pub fn new(caller: &Caller) -> Self {
+        let Settings { schema, snapshot } = caller.settings.clone();
+        Self {
+            id: rand::random(),
+            user: caller.user.to_string(),
+            schema,
+            snapshot,
+            ..Self::default()
+        }
+    }
+
+    pub fn settings(&self) -> Settings {
+        Settings { schema: self.schema.clone(), snapshot: self.snapshot }
+    }
+}
+
+impl Tickets {
+    pub fn new(key: Option<&str>) -> Result<Self> {
+        let signer = Signer::new(key.unwrap_or(PUBLIC_KEY).as_bytes())?;
+        Ok(Self { signer, plans: Mutex::default(), streams: Arc::default() })
+    }
+
+    pub fn issue(&self, ticket: &Ticket, plan: Option<Plan>) -> Bytes {
+        if let Some(plan) = plan
+            && let mut plans = self.plans.lock()
+            && plans.len() < KEPT_PLANS
+        {
+            plans.insert(ticket.id, (Instant::now(), plan));
+        }
+        self.signer.seal("ticket:", ticket).into()
+    }
+
+    pub fn read(&self, caller: &Caller, sealed: &[u8]) -> Result<Ticket> {
+        match self.signer.open::<Ticket>("ticket:", sealed) {
+            Some(ticket) if *ticket.user == *caller.user => Ok(ticket),
+            Some(_) => bail!(NotFound, "this user has no such ticket"),
+            None => {
+                bail!(Invalid, "the ticket is damaged, or from a server with another --token-key")
+            }
+        }
+    }
+
+    pub fn take_plan(&self, ticket: &Ticket) -> Option<Plan> {
+        self.plans.lock().remove(&ticket.id).map(|(_, plan)| plan)
+    }
+
+    pub fn redeem(&self, ticket: &Ticket) -> Result<(Redemption, AbortRegistration)> {
+        let mut streams = self.streams.lock();
+        if streams.cancelled.contains_key(&ticket.id) {
+            bail!(Cancelled, "the query was cancelled");
+        }
+        let (key, (handle, registration)) = ((ticket.id, rand::random()), AbortHandle::new_pair());
+        streams.running.insert(key, handle);
+        Ok((Redemption(self.streams.clone(), key), registration))
+    }
+
+    pub fn cancel(&self, ticket: &Ticket) {
+        self.take_plan(ticket);
+        let mut streams = self.streams.lock();
+        streams
+            .running
+            .iter()
+            .filter(|((id, _), _)| *id == ticket.id)
+            .for_each(|(_, stream)| stream.abort());
+        if streams.cancelled.len() < KEPT_CANCELLATIONS {
+            streams.cancelled.insert(ticket.id, Instant::now());
+        }
+    }
+
+    pub fn expire(&self) {
+        self.plans.lock().retain(|_, (issued, _)| issued.elapsed() < PLAN_LIFETIME);
+        self.streams.lock().cancelled.retain(|_, at| at.elapsed() < CANCELLATION_LIFETIME);
+    }
+}
+
+impl Drop for Redemption {
+    fn drop(&mut self) {
+        self.0.lock().running.remove(&self.1);
+    }
+}

@@ -1,0 +1,140 @@
+//! A table's columns at a snapshot, as trees with Arrow types.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
+
+use crate::catalog::{Row, UTC};
+use crate::error::Result;
+
+/// Deeper columns are unreadable, which bounds every recursion over a type.
+const MAX_DEPTH: usize = 48;
+
+#[derive(Clone, Debug)]
+pub struct Column {
+    /// The Parquet field id.
+    pub id: i64,
+    pub name: String,
+    /// DuckLake's name for the type, such as `decimal(12,2)` or `list`.
+    pub type_name: String,
+    /// Text, if the type is unreadable.
+    pub data_type: DataType,
+    /// The type at or below this column that Lakeflight cannot read.
+    pub unreadable: Option<String>,
+    pub nullable: bool,
+    /// The value in files and inlined rows that are older than the column.
+    pub initial_default: Option<String>,
+    /// What DuckDB gives new rows.
+    pub default_value: Option<String>,
+    pub children: Vec<Column>,
+}
+
+/// Builds the top-level columns from one table's visible rows of `ducklake_column`.
+pub fn column_trees<'a>(visible: impl IntoIterator<Item = Row<'a>>) -> Result<Vec<Column>> {
+    // RockLake can leave two versions of a column visible. Key order puts the newest last.
+    let newest = visible.into_iter().map(|row| Ok((row.id("column_id")?, row)));
+    let mut by_parent: HashMap<Option<i64>, Vec<(i64, Row)>> = HashMap::new();
+    for (id, row) in newest.collect::<Result<BTreeMap<_, _>>>()? {
+        by_parent.entry(row.int("parent_column")).or_default().push((id, row));
+    }
+    Ok(take_children(&mut by_parent, None, 0))
+}
+
+impl Column {
+    /// Follows names down through nested fields, ignoring ASCII case.
+    pub fn find<'a>(columns: &'a [Self], path: &[String]) -> Option<&'a Self> {
+        let (name, rest) = path.split_first()?;
+        let column = columns.iter().find(|column| column.name.eq_ignore_ascii_case(name))?;
+        if rest.is_empty() { Some(column) } else { Self::find(&column.children, rest) }
+    }
+
+    /// Always nullable: a constraint added later says nothing of older files.
+    pub fn field(&self, name: &str) -> FieldRef {
+        Arc::new(Field::new(name, self.data_type.clone(), true))
+    }
+}
+
+fn take_children(
+    by_parent: &mut HashMap<Option<i64>, Vec<(i64, Row)>>,
+    parent: Option<i64>,
+    depth: usize,
+) -> Vec<Column> {
+    let mut rows = by_parent.remove(&parent).unwrap_or_default();
+    rows.sort_by_cached_key(|(_, row)| row.int("column_order"));
+    let column = |(id, row): (i64, Row)| {
+        let type_name = row.string("column_type").unwrap_or_default().to_ascii_lowercase();
+        let children =
+            if depth < MAX_DEPTH { take_children(by_parent, Some(id), depth + 1) } else { vec![] };
+        let data_type = match nested_type(&type_name, &children).or_else(|| scalar_type(&type_name))
+        {
+            // The engine is fastest on views, but its functions on nested values expect plain text.
+            Some(DataType::Utf8) if depth == 0 => Some(DataType::Utf8View),
+            other => other,
+        };
+        let below = children.iter().find_map(|child| child.unreadable.clone());
+        Column {
+            id,
+            name: row.string("column_name").unwrap_or_default(),
+            unreadable: below.or_else(|| data_type.is_none().then(|| type_name.clone())),
+            data_type: data_type.unwrap_or(DataType::Utf8),
+            type_name,
+            nullable: row.flag("nulls_allowed") != Some(false),
+            initial_default: row.string("initial_default"),
+            // A column without a default has the text NULL.
+            default_value: row.text("default_value").filter(|text| *text != "NULL").map(Into::into),
+            children,
+        }
+    };
+    rows.into_iter().map(column).collect()
+}
+
+fn nested_type(name: &str, children: &[Column]) -> Option<DataType> {
+    Some(match (name, children) {
+        ("list", [element]) => DataType::List(element.field("item")),
+        ("struct", [_, ..]) => {
+            DataType::Struct(children.iter().map(|child| child.field(&child.name)).collect())
+        }
+        ("map", [key, value]) => {
+            let key = Arc::new(Field::new("key", key.data_type.clone(), false));
+            let entries = Field::new_struct("entries", vec![key, value.field("value")], false);
+            DataType::Map(Arc::new(entries), false)
+        }
+        _ => return None,
+    })
+}
+
+/// Unsigned types widen to signed ones, which every client reads and SQL subtracts safely.
+pub fn scalar_type(name: &str) -> Option<DataType> {
+    use TimeUnit::{Microsecond, Millisecond, Nanosecond, Second};
+    Some(match name {
+        "boolean" => DataType::Boolean,
+        "int8" => DataType::Int8,
+        "int16" | "uint8" => DataType::Int16,
+        "int32" | "uint16" => DataType::Int32,
+        "int64" | "uint32" => DataType::Int64,
+        "uint64" => DataType::Decimal128(20, 0),
+        "int128" | "uint128" => DataType::Decimal256(39, 0),
+        "float32" => DataType::Float32,
+        "float64" => DataType::Float64,
+        "varchar" | "json" | "uuid" => DataType::Utf8,
+        "blob" | "geometry" => DataType::Binary,
+        "date" => DataType::Date32,
+        "time" | "timetz" => DataType::Time64(Microsecond),
+        "time_ns" => DataType::Time64(Nanosecond),
+        "timestamp" | "timestamp_us" => DataType::Timestamp(Microsecond, None),
+        "timestamp_s" => DataType::Timestamp(Second, None),
+        "timestamp_ms" => DataType::Timestamp(Millisecond, None),
+        "timestamp_ns" => DataType::Timestamp(Nanosecond, None),
+        "timestamptz" => DataType::Timestamp(Microsecond, Some(UTC.into())),
+        "timestamptz_ns" => DataType::Timestamp(Nanosecond, Some(UTC.into())),
+        "interval" => DataType::Interval(IntervalUnit::MonthDayNano),
+        _ => {
+            let (precision, scale) =
+                name.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
+            let precision = precision.trim().parse().ok().filter(|p| (1..=38).contains(p))?;
+            let scale: u8 = scale.trim().parse().ok().filter(|scale| *scale <= precision)?;
+            DataType::Decimal128(precision, scale.cast_signed())
+        }
+    })
+}

@@ -1,0 +1,158 @@
+//! A table's data files, each with the deletes that apply to it.
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+
+use crate::catalog::paths::TablePath;
+use crate::catalog::{Row, View};
+use crate::error::{Result, error};
+use crate::format::tables::{DATA_FILE, DELETE_FILE, INLINED_DELETE};
+
+/// Which rows of a table's history to read.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Selection {
+    /// The rows that exist at a snapshot.
+    At(i64),
+    /// The rows inserted by these snapshots.
+    Inserted(RangeInclusive<i64>),
+    /// The rows deleted by these snapshots.
+    Deleted(RangeInclusive<i64>),
+}
+
+#[derive(Clone, Debug)]
+pub struct FileRef {
+    pub path: String,
+    pub size: u64,
+    pub footer_size: Option<u64>,
+    pub format: String,
+    pub begin_snapshot: i64,
+}
+
+#[derive(Clone, Debug)]
+pub struct DataFile {
+    pub id: i64,
+    pub file: FileRef,
+    pub end_snapshot: Option<i64>,
+    pub record_count: u64,
+    pub row_id_start: Option<i64>,
+    pub partition_id: Option<i64>,
+    pub mapping_id: Option<i64>,
+    /// If set, the file holds rows of several snapshots, up to this one.
+    pub partial_max: Option<i64>,
+    pub delete_files: Vec<FileRef>,
+    /// Positions, each with the snapshot that deleted it.
+    pub inlined_deletes: Vec<(u64, i64)>,
+}
+
+impl Selection {
+    /// The snapshot whose columns the rows are given in.
+    pub fn last_snapshot(&self) -> i64 {
+        match self {
+            Self::At(snapshot) => *snapshot,
+            Self::Inserted(range) | Self::Deleted(range) => *range.end(),
+        }
+    }
+
+    /// For a row with this life: `None` if it is not selected, or else the snapshot to report.
+    pub fn pick(&self, inserted: i64, deleted: Option<i64>) -> Option<i64> {
+        match self {
+            Self::At(at) => {
+                (inserted <= *at && deleted.is_none_or(|d| d > *at)).then_some(inserted)
+            }
+            Self::Inserted(range) => range.contains(&inserted).then_some(inserted),
+            Self::Deleted(range) => deleted.filter(|deleted| range.contains(deleted)),
+        }
+    }
+}
+
+impl DataFile {
+    /// Whether some rows are newer than `snapshot`.
+    pub fn is_partial_at(&self, snapshot: i64) -> bool {
+        self.partial_max.is_some_and(|newest| snapshot < newest)
+    }
+
+    pub fn has_deletes(&self) -> bool {
+        !self.delete_files.is_empty() || !self.inlined_deletes.is_empty()
+    }
+}
+
+/// The files that may hold selected rows, ascending by id.
+pub async fn data_files(
+    view: &View,
+    table_id: i64,
+    path: &TablePath,
+    selection: &Selection,
+) -> Result<Vec<DataFile>> {
+    let id = [table_id];
+    let (data, deletes, inlined) = futures::try_join!(
+        view.read(&DATA_FILE, &id),
+        view.read(&DELETE_FILE, &id),
+        view.read(&INLINED_DELETE, &id),
+    )?;
+    let last = selection.last_snapshot();
+    // Change feeds date each delete by its first appearance, so they need ended versions too.
+    let is_wanted = |row: &Row| {
+        let begun = row.int("begin_snapshot").is_some_and(|begin| begin <= last);
+        let first = match selection {
+            Selection::At(at) => *at,
+            Selection::Inserted(_) | Selection::Deleted(_) => i64::MIN,
+        };
+        begun && row.int("end_snapshot").is_none_or(|end| end > first)
+    };
+
+    let mut files = Vec::new();
+    for row in data.iter().filter(is_wanted) {
+        files.push(DataFile {
+            id: row.id("data_file_id")?,
+            file: file_ref(row, "file_format", path)?,
+            end_snapshot: row.int("end_snapshot"),
+            record_count: count(row, "record_count")?,
+            row_id_start: row.int("row_id_start"),
+            partition_id: row.int("partition_id"),
+            mapping_id: row.int("mapping_id"),
+            partial_max: row.int("partial_max"),
+            delete_files: Vec::new(),
+            inlined_deletes: Vec::new(),
+        });
+    }
+    if let Selection::Inserted(range) = selection {
+        files.retain(|f| f.partial_max.unwrap_or(0).max(f.file.begin_snapshot) >= *range.start());
+        return Ok(files);
+    }
+
+    let positions: HashMap<i64, usize> = files.iter().map(|file| file.id).zip(0..).collect();
+    let owner = |row: &Row| positions.get(&row.int("data_file_id")?).copied();
+    for row in deletes.iter().filter(is_wanted) {
+        if let Some(index) = owner(&row) {
+            files[index].delete_files.push(file_ref(row, "format", path)?);
+        }
+    }
+    for row in inlined.iter() {
+        let snapshot = row.id("begin_snapshot")?;
+        if let Some(index) = owner(&row).filter(|_| snapshot <= last) {
+            files[index].inlined_deletes.push((count(row, "row_id")?, snapshot));
+        }
+    }
+    if let Selection::Deleted(range) = selection {
+        files.retain(|file| match file.end_snapshot {
+            Some(end) if end <= last => end >= *range.start(),
+            _ => file.has_deletes(),
+        });
+    }
+    Ok(files)
+}
+
+fn file_ref(row: Row, format_column: &str, table: &TablePath) -> Result<FileRef> {
+    let path = row.text("path").ok_or_else(|| error!(Corrupt, "a file's row has no path"))?;
+    Ok(FileRef {
+        path: table.file(path, row.flag("path_is_relative")),
+        size: count(row, "file_size_bytes")?,
+        footer_size: row.int("footer_size").and_then(|size| size.try_into().ok()),
+        format: row.text(format_column).unwrap_or_default().to_ascii_lowercase(),
+        begin_snapshot: row.id("begin_snapshot")?,
+    })
+}
+
+fn count(row: Row, column: &str) -> Result<u64> {
+    row.id(column)?.try_into().map_err(|_| error!(Corrupt, "a file's {column} is negative"))
+}

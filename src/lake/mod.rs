@@ -1,0 +1,25 @@
+//! A table of the lake as a DataFusion scan: its Parquet files, deletes and inlined rows.
+
+mod bucket;
+pub mod columns;
+mod conform;
+mod deletes;
+mod errors;
+mod file_reader;
+pub mod files;
+mod inlined;
+pub mod literal;
+pub mod losses;
+mod mapping;
+mod parquet_file;
+mod prune;
+mod puffin;
+mod scan;
+pub mod stats;
+mod storage;
+mod table;
+
+pub use conform::checked_cast;
+pub use files::Selection;
+pub use storage::Storage;
+pub use table::LakeTable;

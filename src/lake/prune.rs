@@ -1,0 +1,198 @@
+//! Drops the files that cannot match a filter, by the catalog alone.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::pruning::PruningStatistics;
+use datafusion::common::{self, ScalarValue};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
+
+use super::bucket;
+use super::columns::Column;
+use super::files::DataFile;
+use super::literal::parse_scalar;
+use super::stats::{Statistic, column_statistics};
+use super::table::LakeTable;
+use crate::error::Result;
+use crate::format::tables::{FILE_PARTITION_VALUE, PARTITION_COLUMN};
+
+/// Long `IN` lists are typical of BI tools, and worth checking against every file.
+const MAX_IN_LIST: usize = 256;
+
+pub async fn prune(
+    table: &LakeTable,
+    schema: &SchemaRef,
+    predicate: &Arc<dyn PhysicalExpr>,
+    files: Vec<DataFile>,
+) -> Result<Vec<DataFile>> {
+    let builder = PruningPredicateBuilder::new().with_file_schema(schema.clone());
+    let pruning = builder.with_max_in_list_size(MAX_IN_LIST).build(predicate.clone());
+    let Some(pruning) = pruning.filter(|_| !table.view.head().is_from_rocklake()) else {
+        return Ok(files);
+    };
+    let mut facts = Facts { files: &files, columns: HashMap::new() };
+    for reference in collect_columns(predicate) {
+        if let Some(column) = table.columns.get(reference.index()).filter(|c| c.children.is_empty())
+        {
+            facts.columns.insert(reference.name().to_owned(), bounds(table, column, &files).await?);
+        }
+    }
+    // A cast that fails on a bound proves nothing about the values.
+    let Ok(keep) = pruning.prune(&facts) else { return Ok(files) };
+    Ok(files.into_iter().zip(keep).filter_map(|(file, keep)| keep.then_some(file)).collect())
+}
+
+/// What is known of one column in one file. NULL bounds are unknown ones.
+#[derive(Clone)]
+struct Bounds {
+    min: ScalarValue,
+    max: ScalarValue,
+    null_count: Option<u64>,
+    /// The number of buckets, and this file's.
+    bucket: Option<(u32, u32)>,
+}
+
+async fn bounds(table: &LakeTable, column: &Column, files: &[DataFile]) -> Result<Vec<Bounds>> {
+    let null = ScalarValue::try_from(&column.data_type)?;
+    let unknown = Bounds { min: null.clone(), max: null.clone(), null_count: None, bucket: None };
+    let past_types = table.past_types(column.id);
+    // A bound written as a float and read as a double is another number.
+    let is_exact =
+        !(column.data_type.is_floating() && past_types.iter().any(|t| *t != column.type_name));
+    let ids = files.iter().map(|file| file.id);
+    let statistics = column_statistics(&table.view, table.id, column, ids).await?;
+    let from_statistic = |statistic| match statistic {
+        Statistic::Value { min, max, null_count, contains_nan } => {
+            let (min, max) =
+                if is_exact { (min, max) } else { (loosen(min, -1.0), loosen(max, 1.0)) };
+            // Bounds leave out NaN, which sorts above every number.
+            let may_hold_nan = column.data_type.is_floating() && contains_nan != Some(false);
+            let max = if may_hold_nan { null.clone() } else { max };
+            Bounds {
+                min,
+                max,
+                null_count: null_count.and_then(|n| n.try_into().ok()),
+                bucket: None,
+            }
+        }
+        _ => unknown.clone(),
+    };
+    let mut bounds: Vec<Bounds> = statistics.into_iter().map(from_statistic).collect();
+
+    let can_bucket = bucket::is_predictable(past_types.iter().map(String::as_str));
+    let keys = table.view.read(&PARTITION_COLUMN, &[table.id]).await?;
+    let mut transforms: HashMap<i64, HashMap<i64, &str>> = HashMap::new();
+    for key in keys.iter().filter(|key| key.int("column_id") == Some(column.id)) {
+        let by_partitioning = transforms.entry(key.id("partition_key_index")?).or_default();
+        by_partitioning.insert(key.id("partition_id")?, key.text("transform").unwrap_or_default());
+    }
+    for (key_index, by_partitioning) in transforms {
+        let rows = table.view.read(&FILE_PARTITION_VALUE, &[table.id, key_index]).await?;
+        for row in rows.iter() {
+            let Ok(index) = files.binary_search_by_key(&row.id("data_file_id")?, |f| f.id) else {
+                continue;
+            };
+            let (file, value) = (&files[index], row.text("partition_value"));
+            match file.partition_id.and_then(|id| by_partitioning.get(&id)) {
+                Some(transform) if transform.starts_with("bucket(") && can_bucket => {
+                    let count = transform["bucket(".len()..].trim_end_matches(')').parse().ok();
+                    bounds[index].bucket = count.zip(value.and_then(|value| value.parse().ok()));
+                }
+                Some(transform) => bounds[index].fill_in(column, transform, value, file),
+                None => {}
+            }
+        }
+    }
+    Ok(bounds)
+}
+
+impl Bounds {
+    /// Takes bounds from a partition value where statistics gave none.
+    fn fill_in(&mut self, column: &Column, transform: &str, value: Option<&str>, file: &DataFile) {
+        let parse = |text: &str| parse_scalar(&column.data_type, text);
+        let bounds = match (transform, value) {
+            _ if !self.min.is_null() || column.data_type.is_floating() => None,
+            ("identity", None) => return self.null_count = Some(file.record_count),
+            ("identity", Some(_)) if column.data_type == DataType::Binary => None,
+            ("identity", Some(text)) => parse(text).zip(parse(text)),
+            // A day of slack, because the year of a timestamptz is that of the writer's zone.
+            ("year", Some(text)) => {
+                text.parse::<u16>().ok().filter(|&year| year > 1).and_then(|year| {
+                    let year = u32::from(year);
+                    parse(&format!("{:04}-12-31", year - 1))
+                        .zip(parse(&format!("{:04}-01-02", year + 1)))
+                })
+            }
+            _ => None,
+        };
+        if let Some((min, max)) = bounds {
+            (self.min, self.max) = (min, max);
+        }
+    }
+}
+
+/// Moves a bound outwards by more than a float's rounding.
+fn loosen(bound: ScalarValue, direction: f64) -> ScalarValue {
+    let moved = |value: f64| match value.is_finite() {
+        true => value + direction * (value.abs() * 1e-6 + f64::from(f32::MIN_POSITIVE)),
+        false => value,
+    };
+    match bound {
+        ScalarValue::Float64(value) => ScalarValue::Float64(value.map(moved)),
+        ScalarValue::Float32(value) => ScalarValue::Float32(value.map(|v| moved(v.into()) as f32)),
+        other => other,
+    }
+}
+
+struct Facts<'a> {
+    files: &'a [DataFile],
+    columns: HashMap<String, Vec<Bounds>>,
+}
+
+impl Facts<'_> {
+    fn array(&self, column: &common::Column, pick: fn(&Bounds) -> ScalarValue) -> Option<ArrayRef> {
+        ScalarValue::iter_to_array(self.columns.get(&column.name)?.iter().map(pick)).ok()
+    }
+}
+
+impl PruningStatistics for Facts<'_> {
+    fn min_values(&self, column: &common::Column) -> Option<ArrayRef> {
+        self.array(column, |bounds| bounds.min.clone())
+    }
+
+    fn max_values(&self, column: &common::Column) -> Option<ArrayRef> {
+        self.array(column, |bounds| bounds.max.clone())
+    }
+
+    fn null_counts(&self, column: &common::Column) -> Option<ArrayRef> {
+        self.array(column, |bounds| ScalarValue::UInt64(bounds.null_count))
+    }
+
+    fn num_containers(&self) -> usize {
+        self.files.len()
+    }
+
+    fn row_counts(&self) -> Option<ArrayRef> {
+        Some(Arc::new(UInt64Array::from_iter_values(self.files.iter().map(|f| f.record_count))))
+    }
+
+    #[allow(clippy::mutable_key_type)]
+    fn contained(
+        &self,
+        column: &common::Column,
+        values: &HashSet<ScalarValue>,
+    ) -> Option<BooleanArray> {
+        let mut wanted: HashMap<u32, Option<HashSet<u32>>> = HashMap::new();
+        let verdict = |bounds: &Bounds| {
+            let (count, own) = bounds.bucket?;
+            let buckets = || values.iter().map(|value| bucket::bucket_of(value, count)).collect();
+            // `false` means that the file holds none of the values; nothing else can be known.
+            (!wanted.entry(count).or_insert_with(buckets).as_ref()?.contains(&own)).then_some(false)
+        };
+        Some(self.columns.get(&column.name)?.iter().map(verdict).collect())
+    }
+}

@@ -1,0 +1,138 @@
+//! Reads byte ranges of the lake's files, on local disk or in a bucket.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use object_store::path::Path;
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt, coalesce_ranges};
+use parking_lot::Mutex;
+
+use crate::catalog::View;
+use crate::error::{Error, Result, bail, error};
+use crate::store::{bucket_store, one_line, split_bucket_url};
+
+/// Bucket reads that lie this close together become one request.
+const COALESCE_BYTES: u64 = 1 << 20;
+
+/// Keeps one client per bucket.
+#[derive(Debug, Default)]
+pub struct Storage {
+    buckets: Mutex<HashMap<String, Arc<dyn ObjectStore>>>,
+}
+
+/// A file whose size the catalog knows. Errors do not name it: callers add that.
+#[derive(Clone, Debug)]
+pub struct StoredFile {
+    pub size: u64,
+    place: Place,
+}
+
+#[derive(Clone, Debug)]
+enum Place {
+    Disk(PathBuf),
+    Bucket(Arc<dyn ObjectStore>, Path),
+}
+
+impl Storage {
+    /// Makes no request.
+    pub fn file(&self, view: &View, path: &str, size: u64) -> Result<StoredFile> {
+        let place = match split_bucket_url(path) {
+            Some((bucket, key)) if !bucket.starts_with("file:") => {
+                let mut buckets = self.buckets.lock();
+                if !buckets.contains_key(bucket) {
+                    buckets.insert(bucket.to_owned(), bucket_store(bucket)?);
+                }
+                let key = Path::parse(key).map_err(|e| error!(Unsupported, "{e}"))?;
+                Place::Bucket(buckets[bucket].clone(), key)
+            }
+            _ => {
+                let recorded = view.head().hot.base_directory.as_ref().map(PathBuf::from);
+                let base = recorded.filter(|base| !view.has_own_data_path() && base.is_dir());
+                Place::Disk(
+                    base.unwrap_or_default().join(path.strip_prefix("file://").unwrap_or(path)),
+                )
+            }
+        };
+        Ok(StoredFile { size, place })
+    }
+}
+
+impl StoredFile {
+    /// Fails unless the file has its recorded size.
+    pub async fn read(&self, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+        let size = self.size;
+        if ranges.iter().any(|range| range.start > range.end || range.end > size) {
+            bail!(Corrupt, "its footer points past its end");
+        }
+        match &self.place {
+            Place::Disk(path) => {
+                let path = path.clone();
+                tokio::task::spawn_blocking(move || read_disk(&path, size, ranges)).await?
+            }
+            Place::Bucket(store, key) => {
+                let fetch = async |range: Range<u64>| {
+                    let options = GetOptions { range: Some(range.into()), ..GetOptions::default() };
+                    let reply = store.get_opts(key, options).await.map_err(store_error)?;
+                    check_size(reply.meta.size, size)?;
+                    reply.bytes().await.map_err(store_error)
+                };
+                coalesce_ranges(&ranges, fetch, COALESCE_BYTES).await
+            }
+        }
+    }
+
+    pub async fn read_one(&self, range: Range<u64>) -> Result<Bytes> {
+        Ok(self.read(vec![range]).await?.pop().unwrap_or_default())
+    }
+
+    /// Asks the store whether the file is there, at its recorded size.
+    pub async fn check(&self) -> Result<()> {
+        match &self.place {
+            Place::Disk(_) => self.read(Vec::new()).await.map(drop),
+            Place::Bucket(store, key) => {
+                check_size(store.head(key).await.map_err(store_error)?.size, self.size)
+            }
+        }
+    }
+}
+
+fn read_disk(path: &std::path::Path, size: u64, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
+    let failed = |error: std::io::Error| match error.kind() {
+        std::io::ErrorKind::NotFound => missing(),
+        _ => error!(Unavailable, "{error}"),
+    };
+    let mut file = File::open(path).map_err(failed)?;
+    check_size(file.metadata().map_err(failed)?.len(), size)?;
+    let mut read = |range: Range<u64>| {
+        let length = range.end - range.start;
+        let mut bytes = Vec::with_capacity(length as usize);
+        file.seek(SeekFrom::Start(range.start)).map_err(failed)?;
+        (&file).take(length).read_to_end(&mut bytes).map_err(failed)?;
+        check_size(size - (length - bytes.len() as u64), size)?;
+        Ok(Bytes::from(bytes))
+    };
+    ranges.into_iter().map(&mut read).collect()
+}
+
+fn check_size(actual: u64, recorded: u64) -> Result<()> {
+    if actual != recorded {
+        bail!(Corrupt, "it has {actual} bytes, but the catalog records {recorded}");
+    }
+    Ok(())
+}
+
+fn store_error(error: object_store::Error) -> Error {
+    match error {
+        object_store::Error::NotFound { .. } => missing(),
+        other => error!(Unavailable, "{}", one_line(&other)),
+    }
+}
+
+fn missing() -> Error {
+    error!(Corrupt, "the file is missing; if the lake's files are elsewhere, set --data-path")
+}

@@ -1,0 +1,249 @@
+//! A lake table as a DataFusion table provider.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::DFSchema;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::columns::{Column, column_trees};
+use super::files::{DataFile, Selection, data_files};
+use super::inlined::read_inlined;
+use super::mapping::NameMapping;
+use super::prune::prune;
+use super::scan::LakeScan;
+use super::storage::Storage;
+use crate::catalog::directory::{Directory, Relation};
+use crate::catalog::paths::TablePath;
+use crate::catalog::{Rows, View};
+use crate::error::{Result, bail};
+use crate::format::tables::COLUMN;
+
+/// Its columns are named in lower case, as the planner expects. A change feed has two more after
+/// them: `_snapshot_id` and `_row_id`.
+#[derive(Clone)]
+pub struct LakeTable {
+    pub id: i64,
+    pub name: String,
+    pub columns: Arc<[Column]>,
+    pub(super) view: View,
+    pub(super) storage: Arc<Storage>,
+    pub(super) selection: Selection,
+    directory: Arc<Directory>,
+    path: TablePath,
+    column_versions: Arc<Rows>,
+    schema: SchemaRef,
+}
+
+/// What every reader of one scan shares.
+pub struct ScanPlan {
+    pub table: LakeTable,
+    pub outputs: Vec<Output>,
+    pub schema: SchemaRef,
+    /// Over the table's whole schema.
+    pub predicate: Option<Arc<dyn PhysicalExpr>>,
+    pub mappings: HashMap<i64, NameMapping>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Output {
+    Column(usize),
+    Snapshot,
+    RowId,
+}
+
+impl LakeTable {
+    /// `directory` must be that of the selection's last snapshot.
+    pub async fn open(
+        view: &View,
+        storage: &Arc<Storage>,
+        directory: &Arc<Directory>,
+        relation: &Relation,
+        selection: Selection,
+    ) -> Result<Self> {
+        let name = directory.full_name(relation);
+        let Some(path) = relation.table_path() else {
+            bail!(Invalid, "{name} is a view, not a table")
+        };
+        let column_versions = view.read(&COLUMN, &[relation.id]).await?;
+        let columns = column_trees(column_versions.visible_at(directory.snapshot))?;
+        if columns.is_empty() {
+            bail!(
+                Corrupt,
+                "table {name} has no columns; if RockLake renamed it, run `lakeflight repair`"
+            );
+        }
+        let mut fields: Vec<_> =
+            columns.iter().map(|c| c.field(&c.name.to_ascii_lowercase())).collect();
+        if !matches!(selection, Selection::At(_)) {
+            fields.extend(
+                ["_snapshot_id", "_row_id"].map(|n| Field::new(n, DataType::Int64, true).into()),
+            );
+        }
+        Ok(Self {
+            id: relation.id,
+            name,
+            columns: columns.into(),
+            view: view.clone(),
+            storage: storage.clone(),
+            selection,
+            directory: directory.clone(),
+            path: path.clone(),
+            column_versions: Arc::new(column_versions),
+            schema: Arc::new(Schema::new(fields)),
+        })
+    }
+
+    pub async fn files(&self) -> Result<Vec<DataFile>> {
+        data_files(&self.view, self.id, &self.path, &self.selection).await
+    }
+
+    pub(super) fn columns_at(&self, snapshot: i64) -> Result<Vec<Column>> {
+        column_trees(self.column_versions.visible_at(snapshot))
+    }
+
+    /// Every type that a column has had.
+    pub(super) fn past_types(&self, column_id: i64) -> Vec<String> {
+        let versions =
+            self.column_versions.iter().filter(|row| row.int("column_id") == Some(column_id));
+        versions.filter_map(|row| row.string("column_type")).collect()
+    }
+
+    async fn plan_scan(
+        &self,
+        session: &dyn Session,
+        projection: Vec<usize>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<LakeScan> {
+        let predicate = match conjunction(filters.iter().cloned()) {
+            Some(filter) => {
+                let filter = datafusion::logical_expr::expr_rewriter::unnormalize_col(filter);
+                Some(
+                    session
+                        .create_physical_expr(filter, &DFSchema::try_from(self.schema.clone())?)?,
+                )
+            }
+            None => None,
+        };
+        let output = |&index: &usize| match index.checked_sub(self.columns.len()) {
+            None => Output::Column(index),
+            Some(0) => Output::Snapshot,
+            Some(_) => Output::RowId,
+        };
+        let mut plan = ScanPlan {
+            table: self.clone(),
+            outputs: projection.iter().map(output).collect(),
+            schema: Arc::new(self.schema.project(&projection)?),
+            predicate,
+            mappings: HashMap::new(),
+        };
+        if let Some((column, kind)) = plan.columns().find_map(|c| Some((c, c.unreadable.as_ref()?)))
+        {
+            bail!(
+                Unsupported,
+                "column {} of {} needs the type {kind}, which Lakeflight cannot read; select the \
+                 other columns",
+                column.name,
+                self.name
+            );
+        }
+
+        let mut files = self.files().await?;
+        self.check_reachable(&files)?;
+        let visible_files = files.len();
+        if let Some(predicate) = &plan.predicate {
+            files = prune(self, &self.schema, predicate, files).await?;
+        }
+        for id in files.iter().filter_map(|file| file.mapping_id) {
+            if let Entry::Vacant(slot) = plan.mappings.entry(id) {
+                slot.insert(NameMapping::read(&self.view, id).await?);
+            }
+        }
+        let inlined = read_inlined(&plan).await?;
+        let partitions = session.config().target_partitions();
+        Ok(LakeScan::new(plan, files, visible_files, inlined, limit, partitions))
+    }
+
+    fn check_reachable(&self, files: &[DataFile]) -> Result<()> {
+        let name = &self.name;
+        if self.directory.is_encrypted && !files.is_empty() {
+            bail!(
+                Unsupported,
+                "the lake is encrypted, and Lakeflight cannot read the files of {name}"
+            );
+        }
+        let is_relative =
+            |file: &DataFile| !file.file.path.starts_with('/') && !file.file.path.contains("://");
+        if self.directory.data_path.is_none() && files.iter().any(is_relative) {
+            bail!(
+                NotReady,
+                "the catalog does not say where the files of {name} are; set --data-path"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl ScanPlan {
+    /// The table's columns among the outputs.
+    pub fn columns(&self) -> impl Iterator<Item = &Column> {
+        self.outputs.iter().filter_map(|output| match output {
+            Output::Column(index) => Some(&self.table.columns[*index]),
+            Output::Snapshot | Output::RowId => None,
+        })
+    }
+
+    pub fn batch(&self, arrays: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(self.schema.clone(), arrays, &options)?)
+    }
+}
+
+impl fmt::Debug for LakeTable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {:?}", self.name, self.selection)
+    }
+}
+
+#[async_trait]
+impl TableProvider for LakeTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        let all = || (0..self.schema.fields().len()).collect();
+        let projection = projection.map_or_else(all, <[usize]>::to_vec);
+        Ok(DataSourceExec::from_data_source(
+            self.plan_scan(session, projection, filters, limit).await?,
+        ))
+    }
+}

@@ -1,0 +1,24 @@
+//! Lakeflight: the Arrow Flight SQL endpoint of a DuckLake catalog that lives in a bucket.
+//!
+//! The product is the `lakeflight` program; `docs/architecture.md` explains the modules. Each
+//! imports only from those listed before it here.
+
+mod error;
+
+mod format;
+
+mod store;
+
+mod catalog;
+
+mod lake;
+
+mod sql;
+
+mod flight;
+
+mod ops;
+
+mod cli;
+
+pub use cli::main;

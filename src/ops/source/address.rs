@@ -1,0 +1,141 @@
+//! SOURCE as users type it: what DuckDB's `ATTACH` takes, or a `postgresql://` URL.
+
+use std::fmt;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use super::Database;
+use super::duckdb::DuckDb;
+use super::postgres::Postgres;
+use super::postgres_settings::PostgresSettings;
+use super::sqlite::Sqlite;
+use crate::error::{Result, bail, error};
+
+#[derive(Clone)]
+pub struct Source(Kind);
+
+#[derive(Clone)]
+enum Kind {
+    Sqlite(PathBuf),
+    DuckDb(PathBuf),
+    Postgres(Box<PostgresSettings>),
+}
+
+const PREFIXES: [&str; 7] =
+    ["ducklake:", "sqlite:", "duckdb:", "postgres:", "postgresql:", "mysql:", "md:"];
+
+impl Source {
+    /// Whether `text` names a source rather than a catalog, which is a directory or a bucket.
+    pub fn is_meant_by(text: &str) -> bool {
+        PREFIXES.iter().any(|prefix| without(text.trim(), prefix).is_some())
+            || Path::new(text).is_file()
+    }
+
+    /// `schema` is where a PostgreSQL database keeps the lake's tables, if it has several.
+    pub fn parse(text: &str, schema: Option<&str>) -> Result<Self> {
+        let text = text.trim();
+        let text = text.strip_prefix('\'').and_then(|text| text.strip_suffix('\'')).unwrap_or(text);
+        let text = without(text, "ducklake:").unwrap_or(text);
+        if let Some(rest) = without(text, "postgres:").or_else(|| without(text, "postgresql:")) {
+            let settings =
+                PostgresSettings::parse(if rest.starts_with("//") { text } else { rest }, schema)?;
+            return Ok(Self(Kind::Postgres(Box::new(settings))));
+        }
+        if let Some(prefix) =
+            ["mysql:", "md:"].into_iter().find(|prefix| without(text, prefix).is_some())
+        {
+            bail!(
+                Unsupported,
+                "a {prefix} source is not supported; use SQLite, PostgreSQL or a DuckDB file"
+            );
+        }
+        if text.contains("password=") || text.contains("dbname=") {
+            bail!(
+                Invalid,
+                "a PostgreSQL source starts with postgres:, as in 'postgres:dbname=lake'"
+            );
+        }
+        let path = without(text, "sqlite:").or_else(|| without(text, "duckdb:")).unwrap_or(text);
+        if let Some((scheme, _)) = path.split_once("://") {
+            bail!(
+                Unsupported,
+                "a source cannot be a {scheme}:// URL; give a local file or a PostgreSQL database"
+            );
+        }
+        if schema.is_some() {
+            bail!(Invalid, "--source-schema is only for a PostgreSQL source");
+        }
+        let in_home =
+            path.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
+        Self::file(in_home.unwrap_or_else(|| path.into()))
+    }
+
+    pub(super) fn database(&self) -> Box<dyn Database> {
+        match &self.0 {
+            Kind::Sqlite(path) => Box::new(Sqlite::new(path)),
+            Kind::DuckDb(path) => Box::new(DuckDb::new(path)),
+            Kind::Postgres(settings) => Box::new(Postgres::new(settings.as_ref().clone())),
+        }
+    }
+
+    /// A relative data path starts where its writer was run, which nothing records. This is the
+    /// likeliest place that has it: beside the source, here, or above the source.
+    pub fn base_directory(&self, data_path: &str) -> Option<String> {
+        if Path::new(data_path).is_absolute() || data_path.contains("://") {
+            return None;
+        }
+        let file = match &self.0 {
+            Kind::Sqlite(path) | Kind::DuckDb(path) => std::path::absolute(path).ok(),
+            Kind::Postgres(_) => None,
+        };
+        let mut places: Vec<_> =
+            file.iter().flat_map(|file| file.ancestors().skip(1)).map(PathBuf::from).collect();
+        places.splice(places.len().min(1)..places.len().min(1), std::env::current_dir().ok());
+        let found = places.iter().find(|place| place.join(data_path).is_dir()).or(places.first())?;
+        found.to_str().map(str::to_owned)
+    }
+
+    fn file(path: PathBuf) -> Result<Self> {
+        let mut start = Vec::new();
+        let read =
+            std::fs::File::open(&path).and_then(|file| file.take(16).read_to_end(&mut start));
+        read.map_err(|e| error!(NotFound, "cannot read the source {}: {e}", path.display()))?;
+        match start.as_slice() {
+            b"SQLite format 3\0" => Ok(Self(Kind::Sqlite(path))),
+            [_, _, _, _, _, _, _, _, b'D', b'U', b'C', b'K', ..] => Ok(Self(Kind::DuckDb(path))),
+            _ => bail!(
+                Invalid,
+                "{} is no DuckLake: it is neither a SQLite nor a DuckDB database",
+                path.display()
+            ),
+        }
+    }
+}
+
+/// Never shows a password.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Kind::Sqlite(path) | Kind::DuckDb(path) => path.display().fmt(f),
+            Kind::Postgres(settings) => settings.fmt(f),
+        }
+    }
+}
+
+fn without<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
+    let (start, rest) = text.split_at_checked(prefix.len())?;
+    start.eq_ignore_ascii_case(prefix).then_some(rest)
+}
+
+/// Changes when a database file is written or replaced.
+pub(super) fn file_stamp(path: &Path, log_suffix: &str) -> Result<String> {
+    let mut log = path.as_os_str().to_owned();
+    log.push(log_suffix);
+    let stamp = |file: std::fs::Metadata| (file.len(), file.modified().ok(), file.created().ok());
+    let main = path.metadata().map_err(|e| error!(Unavailable, "{e}"))?;
+    Ok(format!(
+        "{:?} {:?}",
+        stamp(main),
+        Path::new(&log).metadata().ok().map(stamp).filter(|log| log.0 > 0)
+    ))
+}

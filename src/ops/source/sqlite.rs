@@ -1,0 +1,142 @@
+//! A lake whose catalog is a SQLite file.
+
+use std::collections::HashMap;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rusqlite::backup::{Backup, StepResult};
+use rusqlite::types::ValueRef;
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
+use super::address::file_stamp;
+use super::{Database, Raw, Selected, SourceColumn};
+use crate::error::{Error, Result, bail, error};
+use crate::sql::syntax::quote_name;
+
+const LOCK_WAIT: Duration = Duration::from_secs(10);
+
+pub struct Sqlite {
+    path: PathBuf,
+    connection: Option<Connection>,
+    /// When this took the lock that keeps the lake's writers from committing.
+    locked: Option<Instant>,
+}
+
+impl Sqlite {
+    pub fn new(path: &Path) -> Self {
+        Self { path: path.into(), connection: None, locked: None }
+    }
+
+    fn connection(&self) -> Result<&Connection> {
+        self.connection.as_ref().ok_or_else(|| error!(Internal, "no transaction is open"))
+    }
+
+    fn report_unlock(&mut self) {
+        if let Some(locked) = self.locked.take() {
+            tracing::debug!(
+                lock_ms = locked.elapsed().as_millis() as u64,
+                "released the SQLite source"
+            );
+        }
+    }
+}
+
+impl Database for Sqlite {
+    /// The header counts commits, which a file's time is too coarse to tell apart.
+    fn stamp(&mut self) -> Result<String> {
+        let mut header = [0; 28];
+        let read =
+            std::fs::File::open(&self.path).and_then(|mut file| file.read_exact(&mut header));
+        read.map_err(|e| error!(Unavailable, "{e}"))?;
+        Ok(format!("{:?} {}", &header[24..], file_stamp(&self.path, "-wal")?))
+    }
+
+    fn begin(&mut self, is_long: bool) -> Result<()> {
+        let mut connection =
+            Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        connection.busy_timeout(LOCK_WAIT)?;
+        connection.execute_batch("BEGIN")?;
+        connection.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
+        let journal: String = connection.query_row("PRAGMA journal_mode", [], |row| row.get(0))?;
+        self.locked = (journal != "wal").then(Instant::now);
+        if is_long && self.locked.is_some() {
+            // An empty name makes a temporary file, which goes even if the process is killed.
+            let mut copy = Connection::open("")?;
+            if Backup::new(&connection, &mut copy)?.step(-1)? != StepResult::Done {
+                bail!(Unavailable, "it is locked by a writer");
+            }
+            connection = copy;
+            self.report_unlock();
+        }
+        // Sorting the larger tables is most of an import's work.
+        connection.execute_batch("PRAGMA cache_size = -65536; PRAGMA threads = 2")?;
+        self.connection = Some(connection);
+        Ok(())
+    }
+
+    fn end(&mut self) {
+        self.connection = None;
+        self.report_unlock();
+    }
+
+    fn tables(&mut self) -> Result<HashMap<String, Vec<SourceColumn>>> {
+        let mut statement = self.connection()?.prepare(
+            "SELECT t.name, c.name FROM sqlite_schema t, pragma_table_info(t.name) c
+             WHERE t.type = 'table' AND t.name GLOB 'ducklake_*' ORDER BY t.name, c.cid",
+        )?;
+        let (mut rows, mut tables) = (statement.query([])?, HashMap::<_, Vec<_>>::new());
+        while let Some(row) = rows.next()? {
+            tables
+                .entry(row.get(0)?)
+                .or_default()
+                .push(SourceColumn { name: row.get(1)?, is_blob: false });
+        }
+        Ok(tables)
+    }
+
+    fn table_name(&self, table: &str) -> String {
+        quote_name(table)
+    }
+
+    fn select(
+        &mut self,
+        columns: &[Selected],
+        rest: &str,
+        each: &mut dyn FnMut(&[Raw]) -> Result<()>,
+    ) -> Result<()> {
+        let list: Vec<_> = columns.iter().map(|(expr, _)| expr.as_str()).collect();
+        let mut statement =
+            self.connection()?.prepare(&format!("SELECT {} {rest}", list.join(", ")))?;
+        let mut rows = statement.query([])?;
+        while let Some(row) = rows.next()? {
+            let values =
+                (0..columns.len()).map(|at| row.get_ref(at)).collect::<Result<Vec<_>, _>>()?;
+            let digits = |value: &ValueRef| {
+                if let ValueRef::Real(real) = value { Some(real.to_string()) } else { None }
+            };
+            let reals: Vec<String> = values.iter().filter_map(digits).collect();
+            let mut reals = reals.iter();
+            let raw = values.iter().map(|value| match *value {
+                ValueRef::Null => Raw::Null,
+                ValueRef::Integer(int) => Raw::Int(int),
+                ValueRef::Real(_) => reals.next().map_or(Raw::Null, |digits| Raw::Text(digits)),
+                ValueRef::Text(bytes) => str::from_utf8(bytes).map_or(Raw::Bytes(bytes), Raw::Text),
+                ValueRef::Blob(bytes) => Raw::Bytes(bytes),
+            });
+            each(&raw.collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        match error.sqlite_error_code() {
+            Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
+                error!(Corrupt, "{error}")
+            }
+            _ => error!(Unavailable, "{error}"),
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! Keeps a catalog equal to a live source, through outages of either.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::fast_path::fast_sync;
+use super::target::Target;
+use super::{Synced, full_sync};
+use crate::error::{Error, ErrorKind, Result};
+use crate::ops::Progress;
+use crate::ops::source::{Source, SourceThread};
+use crate::store::{Location, fenced};
+
+/// Catches edits that DuckLake itself would not make, which the fast path cannot see.
+const FULL_COMPARISON_EVERY: Duration = Duration::from_secs(600);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+
+pub struct Follower {
+    source: Source,
+    thread: SourceThread,
+    location: Location,
+    /// Dropped after a failed write, whose outcome only the store knows.
+    target: Option<Target>,
+    /// Of the last writer that this follower opened.
+    epoch: Option<u64>,
+    /// The source's stamp at the last sync.
+    stamp: Option<String>,
+    /// Set by a fast path, and cleared by a full comparison.
+    unchecked_since: Option<Instant>,
+    in_step_at: Arc<Mutex<Instant>>,
+}
+
+impl Follower {
+    /// Brings the catalog up to date. If it exists, a source that is down does not stop the start.
+    pub async fn start(
+        source: &Source,
+        location: &Location,
+        progress: Arc<dyn Progress>,
+    ) -> Result<Self> {
+        let (thread, mut target) = (SourceThread::start(source), Target::open(location).await?);
+        let was_published = target.is_published();
+        let first = async {
+            let stamp = thread.run(|reading| reading.stamp()).await?;
+            full_sync(source, &thread, &mut target, progress).await.map(|_| stamp)
+        };
+        let stamp = match first.await {
+            Err(error) if was_published && error.kind == ErrorKind::Unavailable => {
+                tracing::warn!(%error, "cannot sync; serving the last state");
+                None
+            }
+            stamp => Some(stamp?),
+        };
+        // A bulk writer has no log, so the next commit needs a new one.
+        target.close().await?;
+        let (source, location, in_step_at) =
+            (source.clone(), location.clone(), Arc::new(Mutex::new(Instant::now())));
+        let mut follower = Self {
+            source,
+            thread,
+            location,
+            target: None,
+            epoch: None,
+            stamp,
+            unchecked_since: None,
+            in_step_at,
+        };
+        follower.target = Some(follower.take_target().await?);
+        Ok(follower)
+    }
+
+    /// The time since the catalog was last seen to equal the source.
+    pub fn lag(&self) -> impl Fn() -> Duration + use<> {
+        let in_step_at = self.in_step_at.clone();
+        move || in_step_at.lock().elapsed()
+    }
+
+    /// Ends only when another writer has taken the catalog.
+    pub async fn run(mut self, poll: Duration) -> Error {
+        let (mut pause, mut last_error) = (poll, None);
+        loop {
+            tokio::time::sleep(pause).await;
+            let started = Instant::now();
+            match self.poll().await {
+                Ok(synced) => {
+                    if last_error.take().is_some() {
+                        tracing::info!("following the source again");
+                    }
+                    if let Some((Synced { snapshot, changes: changes @ 1.., .. }, path)) = synced {
+                        tracing::info!(
+                            snapshot,
+                            changes,
+                            path,
+                            ms = started.elapsed().as_millis() as u64,
+                            "synced"
+                        );
+                    }
+                    (*self.in_step_at.lock(), pause) = (started, poll);
+                }
+                Err(error) if error == fenced() => return error,
+                Err(error) => {
+                    if last_error.replace(error.kind) != Some(error.kind) {
+                        tracing::warn!(%error, "cannot sync; serving the last state");
+                    }
+                    pause = pause.saturating_mul(2).min(LONGEST_PAUSE).max(poll);
+                }
+            }
+        }
+    }
+
+    /// What was synced, and by which path. An idle poll writes nothing and takes no lock.
+    pub async fn poll(&mut self) -> Result<Option<(Synced, &'static str)>> {
+        let mut target = self.take_target().await?;
+        target.check_not_fenced().await?;
+        let outcome = self.sync(&mut target).await;
+        if !target.has_failed_write() {
+            self.target = Some(target);
+        }
+        outcome
+    }
+
+    async fn sync(&mut self, target: &mut Target) -> Result<Option<(Synced, &'static str)>> {
+        let stamp = self.thread.run(|reading| reading.stamp()).await?;
+        let is_due =
+            self.unchecked_since.is_some_and(|since| since.elapsed() > FULL_COMPARISON_EVERY);
+        if self.stamp.as_ref() == Some(&stamp) && !is_due {
+            return Ok(None);
+        }
+        let fast =
+            if is_due { None } else { fast_sync(&self.source, &self.thread, target).await? };
+        let synced = match fast {
+            Some(synced) => (synced, "fast"),
+            None => (full_sync(&self.source, &self.thread, target, Arc::new(())).await?, "full"),
+        };
+        self.unchecked_since = fast.map(|_| self.unchecked_since.unwrap_or_else(Instant::now));
+        self.stamp = Some(stamp);
+        Ok(Some(synced))
+    }
+
+    async fn take_target(&mut self) -> Result<Target> {
+        if let Some(target) = self.target.take() {
+            return Ok(target);
+        }
+        let mut target = Target::open(&self.location).await?;
+        // Opening a writer would take the catalog back from one that took it during an outage.
+        if self.epoch.is_some_and(|own| target.hot_key().writer_epoch > own) {
+            return Err(fenced());
+        }
+        let (hot, writer) = (target.hot_key(), target.writer().await?);
+        self.epoch = Some(writer.epoch());
+        // Claim the epoch now, or a writer that comes after an idle one would get the same.
+        target.publish(Vec::new(), hot).await?;
+        Ok(target)
+    }
+}

@@ -1,0 +1,28 @@
+//! SQL over the catalog and the lake: sessions' settings, planning, time travel, checked
+//! arithmetic and budgets.
+//!
+//! A statement goes `syntax` → `binder` → `plan` → `execute`, and leaves through `wire`.
+
+mod binder;
+mod context;
+mod engine;
+mod execute;
+pub mod listing;
+mod names;
+pub mod parameters;
+mod plan;
+mod providers;
+mod queries;
+mod semantics;
+mod settings;
+pub mod syntax;
+mod table_functions;
+mod time_travel;
+mod views;
+pub mod wire;
+
+pub use engine::{Engine, EngineOptions};
+pub use execute::{Batches, STACK_BYTES, retry_if_changed, within_budget};
+pub use names::DEFAULT_SCHEMA;
+pub use plan::{Plan, Request};
+pub use settings::Settings;

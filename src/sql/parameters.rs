@@ -1,0 +1,195 @@
+//! The types that a statement's parameters should have, and the values that clients bind to them.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::datatypes::{DataType, TimeUnit};
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::sql::sqlparser::ast::{
+    self, FunctionArg, FunctionArgExpr, TableFactor, Value, Visit, Visitor,
+};
+
+use super::time_travel::{Moment, at_clause};
+use super::wire::{plain_type, type_name};
+use crate::catalog::UTC;
+use crate::error::{Result, bail, error};
+use crate::lake::checked_cast;
+
+/// Each row runs the statement once.
+pub const MAX_ROWS: usize = 1000;
+
+/// Counts from zero.
+pub fn index(placeholder: &str) -> Option<usize> {
+    placeholder.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)
+}
+
+/// What each parameter is compared with or stands for, where that tells its type.
+#[derive(Debug, Default)]
+pub struct ExpectedTypes {
+    types: Vec<Option<DataType>>,
+    /// In `total / ?`, the other operand's type is a guess that must not change 2.0 into 2.
+    in_arithmetic: HashSet<usize>,
+}
+
+impl ExpectedTypes {
+    pub fn unknown(count: usize) -> Self {
+        Self { types: vec![None; count], in_arithmetic: HashSet::new() }
+    }
+
+    pub fn knows_any(&self) -> bool {
+        self.types.iter().any(Option::is_some)
+    }
+
+    /// JDBC needs a type for each; text can become any.
+    pub fn concrete(&self) -> impl Iterator<Item = &DataType> {
+        self.types.iter().map(|known| known.as_ref().unwrap_or(&DataType::Utf8))
+    }
+
+    pub fn learn_from_syntax(&mut self, statement: &ast::Statement) {
+        let _ = statement.visit(self);
+    }
+
+    pub fn learn_from_plan(&mut self, plan: &LogicalPlan) -> Result<()> {
+        // The planner refuses one parameter in two roles; coercion copes once it has a value.
+        for (name, data_type) in plan.get_parameter_types().unwrap_or_default() {
+            data_type.inspect(|data_type| self.learn(&name, data_type));
+        }
+        plan.apply_with_subqueries(|node| {
+            node.apply_expressions(|expr| {
+                expr.apply(|expr| {
+                    if let Expr::Cast(cast) = expr
+                        && let Expr::Placeholder(parameter) = cast.expr.as_ref()
+                    {
+                        self.learn(&parameter.id, cast.field.data_type());
+                    }
+                    if let Expr::BinaryExpr(binary) = expr
+                        && binary.op.is_numerical_operators()
+                    {
+                        for operand in [&binary.left, &binary.right] {
+                            if let Expr::Placeholder(parameter) = operand.as_ref() {
+                                self.in_arithmetic.extend(index(&parameter.id));
+                            }
+                        }
+                    }
+                    Ok(TreeNodeRecursion::Continue)
+                })
+            })
+        })?;
+        Ok(())
+    }
+
+    pub fn learn_from_placeholder(&mut self, expr: &ast::Expr, data_type: &DataType) {
+        if let ast::Expr::Value(literal) = expr
+            && let Value::Placeholder(name) = &literal.value
+        {
+            self.learn(name, data_type);
+        }
+    }
+
+    fn learn(&mut self, name: &str, data_type: &DataType) {
+        if let Some(slot @ None) = index(name).and_then(|index| self.types.get_mut(index)) {
+            *slot = plain_type(data_type).ok().filter(|_| !data_type.is_null());
+        }
+    }
+
+    /// One list of values for each row of `batch`. No value is rounded or wrapped.
+    pub fn bind(&self, batch: &RecordBatch) -> Result<Vec<Arc<[ScalarValue]>>> {
+        if batch.num_columns() != self.types.len() {
+            bail!(
+                Invalid,
+                "the statement takes {} parameters, not {}",
+                self.types.len(),
+                batch.num_columns()
+            );
+        }
+        let row = |row| {
+            let values = batch.columns().iter().zip(&self.types).zip(1..).map(
+                |((array, expected), number)| {
+                    let is_guess = self.in_arithmetic.contains(&(number - 1));
+                    value(array, row, expected.as_ref(), is_guess)
+                        .map_err(|e| error!(Invalid, "parameter {number}: {e}"))
+                },
+            );
+            values.collect()
+        };
+        (0..batch.num_rows()).map(row).collect()
+    }
+}
+
+fn value(
+    array: &dyn Array,
+    row: usize,
+    expected: Option<&DataType>,
+    is_guess: bool,
+) -> Result<ScalarValue> {
+    let mut given =
+        array.as_union_opt().map_or_else(|| array.slice(row, 1), |union| union.value(row));
+    if let Some(dictionary) = given.as_any_dictionary_opt() {
+        given = checked_cast(&given, dictionary.values().data_type())?;
+    }
+    let own = ScalarValue::try_from_array(&given, 0)?;
+    let Some(expected) = expected else { return Ok(own) };
+    if own.is_null() {
+        return Ok(ScalarValue::try_from(expected)?);
+    }
+    if own.data_type().is_string() && expected.is_decimal() {
+        // A cast to the expected type would round the text to its places.
+        let places = own.to_string().split_once('.').map_or(0, |(_, digits)| digits.trim().len());
+        return Ok(own.cast_to(&DataType::Decimal128(38, i8::try_from(places).unwrap_or(i8::MAX)))?);
+    }
+    if own.data_type().is_string() {
+        return Ok(ScalarValue::try_from_array(&checked_cast(&given, expected)?, 0)?);
+    }
+    if is_guess || !own.data_type().is_numeric() || !expected.is_numeric() {
+        return Ok(own);
+    }
+    let converted = checked_cast(&given, expected).ok();
+    match converted
+        .filter(|array| checked_cast(array, given.data_type()).is_ok_and(|back| *back == *given))
+    {
+        Some(converted) => Ok(ScalarValue::try_from_array(&converted, 0)?),
+        None if expected.is_integer() => {
+            bail!(
+                Invalid,
+                "{own} does not fit {}; write CAST(? AS DOUBLE) to compare with it",
+                type_name(expected)
+            )
+        }
+        None => Ok(own),
+    }
+}
+
+impl Visitor for ExpectedTypes {
+    type Break = ();
+
+    fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
+        let TableFactor::Table { name, args, version, .. } = factor else {
+            return ControlFlow::Continue(());
+        };
+        match version.as_ref().and_then(at_clause) {
+            Some((Moment::Version, value)) => self.learn_from_placeholder(value, &DataType::Int64),
+            Some((Moment::Timestamp, value)) => {
+                self.learn_from_placeholder(
+                    value,
+                    &DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into())),
+                );
+            }
+            None => {}
+        }
+        let names_come_first = match name.to_string().as_str() {
+            "column_stats" => 2,
+            "table_changes" => 1,
+            _ => 0,
+        };
+        for argument in args.iter().flat_map(|args| &args.args).skip(names_come_first) {
+            if let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = argument {
+                self.learn_from_placeholder(value, &DataType::Int64);
+            }
+        }
+        ControlFlow::Continue(())
+    }
+}

@@ -1,0 +1,159 @@
+//! One of the stored tables as a DataFusion table provider. Every pushed filter is applied exactly.
+
+use std::sync::Arc;
+
+use arrow::array::{Int64Array, RecordBatch};
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::tree_node::TreeNode;
+use datafusion::datasource::source::DataSourceExec;
+use datafusion::logical_expr::utils::conjunction;
+use datafusion::logical_expr::{Expr, Operator, TableProviderFilterPushDown, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+
+use super::catalog_scan::{CatalogScan, Sieve};
+use super::key_ranges::{KeyPlan, plan_keys};
+use super::{batch_of, can_run_in_scan, compile, matching};
+use crate::catalog::{Held, View, arrow_schema};
+use crate::error::Result;
+use crate::format::key::KeyRange;
+use crate::format::tables::Table;
+
+/// The guess for a prefix that has not been read yet.
+const UNREAD_PREFIX_ROWS: usize = 1000;
+
+#[derive(Clone, Debug)]
+pub struct CatalogTable {
+    pub view: View,
+    pub table: &'static Table,
+    /// Keeps only the row versions that are visible at this snapshot.
+    pub snapshot: Option<i64>,
+    /// Keeps only the rows whose first key part is one of these, which ascend.
+    pub owners: Option<Int64Array>,
+}
+
+impl CatalogTable {
+    pub fn new(view: &View, table: &'static Table, snapshot: Option<i64>) -> Self {
+        Self { view: view.clone(), table, snapshot, owners: None }
+    }
+
+    /// About how many rows a scan with these filters goes through.
+    pub fn rows_scanned(&self, session: &dyn Session, filters: &[Expr]) -> Result<usize> {
+        let (keys, _) = self.narrow(session, filters)?;
+        Ok(self.estimate(&keys.ranges, &self.view.cached(&keys.ranges)?))
+    }
+
+    pub(super) fn estimate(&self, ranges: &[KeyRange], cached: &Held) -> usize {
+        let total = self.view.head().hot.summary(self.table).map(|summary| summary.rows as usize);
+        match total {
+            _ if cached.is_complete() => cached.rows(),
+            Some(total) if ranges == [self.table.range(&[])] => total,
+            _ => {
+                (cached.rows() + UNREAD_PREFIX_ROWS * ranges.len()).min(total.unwrap_or(usize::MAX))
+            }
+        }
+    }
+
+    /// A filter on the owner's id alone, such as on its name, is tried on the owners, not the rows.
+    fn narrow(
+        &self,
+        session: &dyn Session,
+        filters: &[Expr],
+    ) -> Result<(KeyPlan, Option<Int64Array>)> {
+        let mut keys = plan_keys(self.table, filters);
+        let Some(mut owners) = self.owners.clone() else { return Ok((keys, None)) };
+        let id = self.table.key[0];
+        let is_on_owner = |filter: &mut Expr| filter.column_refs().iter().all(|c| c.name == id);
+        if keys.ranges == [self.table.range(&[])] {
+            if let Some(filter) = conjunction(keys.residual.extract_if(.., is_on_owner)) {
+                let candidates: RecordBatch = batch_of([(id, Arc::new(owners.clone()) as _)])?;
+                let filter = compile(session, filter, &candidates.schema())?;
+                let kept = matching(filter.as_ref(), &candidates)?;
+                owners = kept.values().set_indices().map(|index| owners.value(index)).collect();
+            }
+            keys.ranges = View::ranges_covering(self.table, owners.values());
+        }
+        Ok((keys, Some(owners)))
+    }
+
+    fn plan_scan(
+        &self,
+        session: &dyn Session,
+        projection: Vec<usize>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> Result<CatalogScan> {
+        let (mut keys, owners) = self.narrow(session, filters)?;
+        let schema = arrow_schema(self.table);
+        let filters = std::mem::take(&mut keys.residual);
+        let mut columns = projection.clone();
+        for column in filters.iter().flat_map(Expr::column_refs) {
+            columns.extend(self.table.position(&column.name).filter(|c| !columns.contains(c)));
+        }
+        let read = schema.project(&columns)?;
+        // What can fail, such as a cast, sees only the rows that every earlier filter kept.
+        let (safe, risky): (Vec<_>, Vec<_>) = filters.into_iter().partition(cannot_fail);
+        let compiled = |filters: Vec<Expr>| {
+            filters.into_iter().map(|filter| compile(session, filter, &read)).collect::<Result<_>>()
+        };
+        let sieve = Sieve {
+            source: Self { owners, ..self.clone() },
+            columns,
+            outputs: projection.len(),
+            safe: compiled(safe)?,
+            risky: compiled(risky)?,
+        };
+        CatalogScan::new(sieve, keys, limit, session.config().target_partitions())
+    }
+}
+
+fn cannot_fail(filter: &Expr) -> bool {
+    use Operator::{And, Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq, Or};
+    let may_fail = |expr: &Expr| {
+        Ok(match expr {
+            Expr::BinaryExpr(binary) => !matches!(
+                binary.op,
+                Eq | NotEq | Lt | LtEq | Gt | GtEq | And | Or | IsDistinctFrom | IsNotDistinctFrom
+            ),
+            Expr::Column(_) | Expr::Literal(..) | Expr::Not(_) | Expr::InList(_) => false,
+            Expr::IsNull(_) | Expr::IsNotNull(_) | Expr::IsTrue(_) | Expr::IsFalse(_) => false,
+            _ => true,
+        })
+    };
+    !filter.exists(may_fail).unwrap_or(true)
+}
+
+#[async_trait]
+impl TableProvider for CatalogTable {
+    fn schema(&self) -> SchemaRef {
+        arrow_schema(self.table).clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| match can_run_in_scan(filter) {
+            true => TableProviderFilterPushDown::Exact,
+            false => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
+    }
+
+    async fn scan(
+        &self,
+        session: &dyn Session,
+        projection: Option<&[usize]>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
+        let all = || (0..self.table.columns.len()).collect();
+        let projection = projection.map_or_else(all, <[usize]>::to_vec);
+        Ok(DataSourceExec::from_data_source(self.plan_scan(session, projection, filters, limit)?))
+    }
+}

@@ -1,0 +1,72 @@
+//! Integer `+`, `-` and `*` that fail on overflow.
+
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::{ArrayRef, Datum};
+use arrow::compute::kernels::numeric;
+use arrow::error::ArrowError;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result};
+use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::{
+    BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ScalarUDF,
+};
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::physical_expr_common::datum::apply;
+
+use super::{function, rewrite_expressions};
+
+/// Runs after type coercion, and before constants are folded with wrapping arithmetic.
+#[derive(Debug)]
+pub struct CheckArithmetic;
+
+impl AnalyzerRule for CheckArithmetic {
+    fn name(&self) -> &str {
+        "check_arithmetic"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        Ok(plan.transform_up_with_subqueries(|node| rewrite_expressions(node, checked))?.data)
+    }
+}
+
+type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
+
+fn binary(name: &str, kernel: Kernel) -> Arc<ScalarUDF> {
+    function(name, 2, |types| Ok(types[0].clone()), move |v| Ok(apply(&v[0], &v[1], kernel)?))
+}
+
+static ADD: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| binary("add", numeric::add));
+static SUBTRACT: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| binary("subtract", numeric::sub));
+static MULTIPLY: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| binary("multiply", numeric::mul));
+static NEGATE: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+    function(
+        "negate",
+        1,
+        |types| Ok(types[0].clone()),
+        |values| {
+            Ok(ColumnarValue::Array(numeric::neg(&ColumnarValue::values_to_arrays(values)?[0])?))
+        },
+    )
+});
+
+fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    use Operator::{Minus, Multiply, Plus};
+    let is_integer = |operand: &Expr| operand.get_type(schema).map(|t| t.is_integer());
+    Ok(match expr {
+        Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply), right })
+            if is_integer(&right)? && is_integer(&left)? =>
+        {
+            let function = match op {
+                Plus => &ADD,
+                Minus => &SUBTRACT,
+                _ => &MULTIPLY,
+            };
+            Transformed::yes(function.call(vec![*left, *right]))
+        }
+        Expr::Negative(operand) if is_integer(&operand)? => {
+            Transformed::yes(NEGATE.call(vec![*operand]))
+        }
+        other => Transformed::no(other),
+    })
+}

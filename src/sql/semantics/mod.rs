@@ -1,0 +1,34 @@
+//! Where Lakeflight's SQL differs from DataFusion's: nothing wraps, and nothing loses digits.
+
+mod arithmetic;
+mod duckdb_casts;
+mod floats;
+mod function;
+mod planners;
+mod sum;
+
+pub use arithmetic::CheckArithmetic;
+pub use duckdb_casts::duckdb_cast_functions;
+pub use floats::PreferFloats;
+pub use function::function;
+pub use planners::{Expressions, Types};
+pub use sum::checked_sum;
+
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::expr_rewriter::NamePreserver;
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+
+/// Rewrites one node's expressions from the leaves up, keeping the names of its outputs.
+fn rewrite_expressions(
+    node: LogicalPlan,
+    rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
+) -> Result<Transformed<LogicalPlan>> {
+    let schema = merge_schema(&node.inputs());
+    let names = NamePreserver::new(&node);
+    node.map_expressions(|expr| {
+        let name = names.save(&expr);
+        Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
+    })
+}

@@ -1,0 +1,123 @@
+//! Puts a query in the form that DataFusion plans, and refuses the clauses that it would drop.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    CastKind, DataType, ExactNumberInfo, Expr, FunctionArguments, Ident, LimitClause, Query,
+    Select, Statement, TableFactor, Value, VisitMut, VisitorMut,
+};
+
+use crate::error::{Error, Result, error};
+
+pub fn normalize(query: &mut Query) -> Result<()> {
+    query.visit(&mut Normalizer).break_value().map_or(Ok(()), Err)
+}
+
+pub fn read_only() -> Error {
+    error!(ReadOnly, "Lakeflight is read-only; write to the lake with DuckDB")
+}
+
+pub fn cast(expr: Expr, data_type: DataType) -> Expr {
+    Expr::Cast { kind: CastKind::Cast, expr: Box::new(expr), data_type, format: None }
+}
+
+struct Normalizer;
+
+fn refuse<const N: usize>(clauses: [(&str, bool); N]) -> ControlFlow<Error> {
+    match clauses.into_iter().find(|&(_, is_present)| is_present) {
+        Some((name, _)) => ControlFlow::Break(error!(Unsupported, "{name} is not supported")),
+        None => ControlFlow::Continue(()),
+    }
+}
+
+impl VisitorMut for Normalizer {
+    type Break = Error;
+
+    /// Only a write can stand inside a query.
+    fn pre_visit_statement(&mut self, _: &mut Statement) -> ControlFlow<Error> {
+        ControlFlow::Break(read_only())
+    }
+
+    /// Every name is planned in lower case; `Labels` gives the result its spelling back.
+    fn pre_visit_ident(&mut self, ident: &mut Ident) -> ControlFlow<Error> {
+        if ident.quote_style != Some('\'') {
+            ident.value.make_ascii_lowercase();
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        refuse([
+            ("FOR UPDATE or FOR SHARE", !query.locks.is_empty()),
+            ("FOR XML or FOR JSON", query.for_clause.is_some()),
+            ("SETTINGS", query.settings.is_some()),
+            ("FORMAT", query.format_clause.is_some()),
+        ])?;
+        let Some(fetch) = query.fetch.take() else { return ControlFlow::Continue(()) };
+        let (offset, has_limit) = match query.limit_clause.take() {
+            Some(LimitClause::LimitOffset { limit, offset, .. }) => (offset, limit.is_some()),
+            other => (None, other.is_some()),
+        };
+        let limit = fetch.quantity.or_else(|| Some(Expr::value(Value::Number("1".into(), false))));
+        query.limit_clause = Some(LimitClause::LimitOffset { limit, offset, limit_by: vec![] });
+        refuse([
+            ("FETCH with PERCENT or TIES", fetch.percent || fetch.with_ties),
+            ("FETCH beside LIMIT", has_limit),
+        ])
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        if select.into.is_some() {
+            return ControlFlow::Break(read_only());
+        }
+        super::labels::rename_repeats(&mut select.projection);
+        refuse([
+            ("PREWHERE", select.prewhere.is_some()),
+            ("CONNECT BY", !select.connect_by.is_empty()),
+            ("DISTRIBUTE BY", !select.distribute_by.is_empty()),
+            ("EXCLUDE without *", select.exclude.is_some()),
+            ("SELECT AS VALUE", select.value_table_mode.is_some()),
+        ])
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        match factor {
+            TableFactor::Table {
+                with_hints,
+                with_ordinality,
+                partitions,
+                json_path,
+                sample,
+                index_hints,
+                ..
+            } => refuse([
+                ("a table hint", !with_hints.is_empty() || !index_hints.is_empty()),
+                ("WITH ORDINALITY", *with_ordinality),
+                ("PARTITION", !partitions.is_empty()),
+                ("a path after a table", json_path.is_some()),
+                ("TABLESAMPLE", sample.is_some()),
+            ]),
+            TableFactor::Derived { sample, .. } => refuse([("TABLESAMPLE", sample.is_some())]),
+            _ => ControlFlow::Continue(()),
+        }
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        match expr {
+            // 1.5 is an exact decimal, but 1.5e0 is a float.
+            Expr::Value(literal) => {
+                if let Value::Number(digits, _) = &literal.value
+                    && digits.contains(['e', 'E'])
+                {
+                    let text = Expr::value(Value::SingleQuotedString(digits.replace('_', "")));
+                    *expr = cast(text, DataType::Double(ExactNumberInfo::None));
+                }
+                ControlFlow::Continue(())
+            }
+            Expr::Function(call) => {
+                refuse([("a second argument list", call.parameters != FunctionArguments::None)])
+            }
+            _ => ControlFlow::Continue(()),
+        }
+    }
+}

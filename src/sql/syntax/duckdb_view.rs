@@ -1,0 +1,318 @@
+//! Translates a view that DuckDB stored into SQL with the same meaning here.
+//!
+//! Anything not known to agree in both engines is refused, so a view never answers differently.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, CastKind, DataType, DateTimeField, ExactNumberInfo, Expr, Function,
+    FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, ObjectName,
+    Query, SetExpr, SetOperator, SetQuantifier, TableFactor, UnaryOperator, Value, VisitMut,
+    VisitorMut,
+};
+use datafusion::sql::sqlparser::parser::Parser;
+
+use super::clauses::cast;
+use super::dialect::LakeDialect;
+use super::name_parts;
+use crate::error::{Error, Result, bail, error};
+
+/// Functions that take the same arguments and give the same values in both engines.
+const SAME_FUNCTIONS: &[&str] = &[
+    "abs",
+    "avg",
+    "bool_and",
+    "bool_or",
+    "char_length",
+    "coalesce",
+    "count",
+    "cume_dist",
+    "current_date",
+    "current_timestamp",
+    "dense_rank",
+    "ends_with",
+    "first_value",
+    "greatest",
+    "ifnull",
+    "lag",
+    "last_value",
+    "lead",
+    "least",
+    "lower",
+    "ltrim",
+    "max",
+    "md5",
+    "min",
+    "now",
+    "nth_value",
+    "ntile",
+    "nullif",
+    "percent_rank",
+    "rank",
+    "replace",
+    "round",
+    "row_number",
+    "rtrim",
+    "starts_with",
+    "stddev",
+    "stddev_pop",
+    "stddev_samp",
+    "strpos",
+    "sum",
+    "upper",
+    "var_pop",
+    "var_samp",
+    "ceil",
+    "floor",
+    "trunc",
+    "length",
+    "left",
+    "right",
+    "contains",
+];
+const DATE_PARTS: &[&str] = &["year", "quarter", "month", "day", "hour", "minute"];
+
+pub fn translate(query: &mut Query) -> Result<()> {
+    query.visit(&mut Translator).break_value().map_or(Ok(()), Err)
+}
+
+/// The names in `column_aliases`, which DuckLake writes as `"a","b"`.
+pub fn column_aliases(text: &str) -> Result<Vec<String>> {
+    if text.trim().is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut parser = Parser::new(&LakeDialect).try_with_sql(text)?;
+    let names = parser.parse_comma_separated(Parser::parse_identifier)?;
+    Ok(names.into_iter().map(|name| name.value).collect())
+}
+
+struct Translator;
+
+fn flow(result: Result<()>) -> ControlFlow<Error> {
+    result.err().map_or(ControlFlow::Continue(()), ControlFlow::Break)
+}
+
+fn differs(what: impl std::fmt::Display) -> Error {
+    error!(Unsupported, "{what} is not known to mean here what it means in DuckDB")
+}
+
+impl VisitorMut for Translator {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        flow(check_set_operations(&query.body))
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        match factor {
+            TableFactor::Table { args: None, .. }
+            | TableFactor::Derived { .. }
+            | TableFactor::NestedJoin { .. } => ControlFlow::Continue(()),
+            other => ControlFlow::Break(differs(other)),
+        }
+    }
+
+    fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        let old = std::mem::replace(expr, Expr::value(Value::Null));
+        flow(expression(old).map(|new| *expr = new))
+    }
+}
+
+fn check_set_operations(body: &SetExpr) -> Result<()> {
+    let SetExpr::SetOperation { left, op, set_quantifier, right } = body else { return Ok(()) };
+    if *op != SetOperator::Union && *set_quantifier == SetQuantifier::All {
+        return Err(differs(format_args!("{op} ALL")));
+    }
+    check_set_operations(left).and_then(|()| check_set_operations(right))
+}
+
+fn expression(expr: Expr) -> Result<Expr> {
+    use BinaryOperator as Op;
+    Ok(match expr {
+        Expr::BinaryOp { left, op, right } => match op {
+            Op::Plus
+            | Op::Minus
+            | Op::Multiply
+            | Op::Divide
+            | Op::Modulo
+            | Op::And
+            | Op::Or
+            | Op::Eq
+            | Op::NotEq
+            | Op::Lt
+            | Op::LtEq
+            | Op::Gt
+            | Op::GtEq => Expr::BinaryOp { left, op, right },
+            Op::StringConcat => {
+                Expr::BinaryOp { left: as_text(*left).into(), op, right: as_text(*right).into() }
+            }
+            // DuckDB's LIKE has no escape character unless one is given.
+            Op::PGLikeMatch | Op::PGNotLikeMatch | Op::PGILikeMatch | Op::PGNotILikeMatch => {
+                let pattern = call("replace", vec![*right, text("\\"), text("\\\\")]).into();
+                let negated = matches!(op, Op::PGNotLikeMatch | Op::PGNotILikeMatch);
+                let (any, expr, escape_char) = (false, left, None);
+                match op {
+                    Op::PGLikeMatch | Op::PGNotLikeMatch => {
+                        Expr::Like { negated, any, expr, pattern, escape_char }
+                    }
+                    _ => Expr::ILike { negated, any, expr, pattern, escape_char },
+                }
+            }
+            other => return Err(differs(format_args!("the operator {other}"))),
+        },
+        Expr::AnyOp { left, compare_op: Op::Eq, right, .. } => match *right {
+            Expr::Subquery(subquery) => Expr::InSubquery { expr: left, subquery, negated: false },
+            other => return Err(differs(format_args!("ANY({other})"))),
+        },
+        Expr::Cast { kind: CastKind::Cast | CastKind::DoubleColon, expr, data_type, .. } => {
+            translate_cast(*expr, data_type)?
+        }
+        Expr::Function(function) => translate_call(function)?,
+        Expr::Ceil { .. } | Expr::Floor { .. } | Expr::Trim { trim_where: None, .. } => expr,
+        Expr::Extract { ref field, .. } if is_plain_part(field) => expr,
+        Expr::UnaryOp {
+            op: UnaryOperator::Not | UnaryOperator::Minus | UnaryOperator::Plus,
+            ..
+        }
+        | Expr::Identifier(_)
+        | Expr::CompoundIdentifier(_)
+        | Expr::CompoundFieldAccess { .. }
+        | Expr::Nested(_)
+        | Expr::Value(_)
+        | Expr::IsNull(_)
+        | Expr::IsNotNull(_)
+        | Expr::IsDistinctFrom(..)
+        | Expr::IsNotDistinctFrom(..)
+        | Expr::Between { .. }
+        | Expr::InList { .. }
+        | Expr::InSubquery { .. }
+        | Expr::Exists { .. }
+        | Expr::Subquery(_)
+        | Expr::GroupingSets(_)
+        | Expr::Case { .. } => expr,
+        other => return Err(differs(other)),
+    })
+}
+
+fn is_plain_part(field: &DateTimeField) -> bool {
+    DATE_PARTS.contains(&field.to_string().to_ascii_lowercase().as_str())
+}
+
+fn translate_cast(operand: Expr, data_type: DataType) -> Result<Expr> {
+    // DuckDB quotes a type name that it has not resolved yet.
+    let name = data_type.to_string().replace('"', "").to_ascii_uppercase();
+    let data_type = Parser::new(&LakeDialect).try_with_sql(&name)?.parse_data_type()?;
+    Ok(match name.split('(').next().unwrap_or_default() {
+        "TINYINT" | "SMALLINT" | "INTEGER" | "INT" | "BIGINT" | "HUGEINT" => {
+            cast(call("duckdb_integer", vec![operand]), data_type)
+        }
+        "VARCHAR" | "TEXT" => as_text(operand),
+        "DECIMAL" | "NUMERIC" if !name.contains('(') => {
+            cast(operand, DataType::Decimal(ExactNumberInfo::PrecisionAndScale(18, 3)))
+        }
+        "BOOLEAN" | "DOUBLE" | "FLOAT" | "REAL" | "DECIMAL" | "NUMERIC" | "DATE" | "INTERVAL" => {
+            cast(operand, data_type)
+        }
+        // DuckDB drops an offset in text cast to TIMESTAMP, and DataFusion applies it.
+        "TIMESTAMP" if !has_offset(&operand) => cast(operand, data_type),
+        "TIMESTAMP WITH TIME ZONE" | "TIMESTAMPTZ" => cast(operand, data_type),
+        _ => return Err(differs(format_args!("this cast to {name}"))),
+    })
+}
+
+fn has_offset(operand: &Expr) -> bool {
+    literal(operand).is_some_and(|text| text.get(10..).is_some_and(|t| t.contains(['+', '-'])))
+}
+
+fn translate_call(mut function: Function) -> Result<Expr> {
+    let name = match name_parts(&function.name)?.as_slice() {
+        [name] => name.to_ascii_lowercase(),
+        [schema, name] if schema == "main" => name.to_ascii_lowercase(),
+        _ => return Err(differs(format_args!("the function {}", function.name))),
+    };
+    let mut arguments = Vec::new();
+    if let FunctionArguments::List(list) = &function.args {
+        for argument in &list.args {
+            match argument {
+                FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => arguments.push(value.clone()),
+                FunctionArg::Unnamed(FunctionArgExpr::Wildcard) => {}
+                named => bail!(Unsupported, "the argument {named} of {name} is not supported"),
+            }
+        }
+    }
+    let part = arguments.first().and_then(literal).map(str::to_ascii_lowercase);
+    let has_plain_part = part.is_some_and(|part| DATE_PARTS.contains(&part.as_str()));
+    let double = |value| cast(value, DataType::Double(ExactNumberInfo::None));
+    let bigint = |value| cast(value, DataType::BigInt(None));
+    Ok(match (name.as_str(), arguments.as_slice()) {
+        ("count_star", []) => {
+            function.name = ObjectName::from(vec![Ident::new("count")]);
+            function.args = list(vec![FunctionArgExpr::Wildcard]);
+            Expr::Function(function)
+        }
+        (same, _) if SAME_FUNCTIONS.contains(&same) => {
+            function.name = ObjectName::from(vec![Ident::new(same)]);
+            Expr::Function(function)
+        }
+        ("date_part", [_, _]) if has_plain_part => bigint(call("date_part", arguments)),
+        ("date_trunc", [_, _]) if has_plain_part => call("date_trunc", arguments),
+        (part, [time]) if DATE_PARTS.contains(&part) => {
+            bigint(call("date_part", vec![text(part), time.clone()]))
+        }
+        ("to_years" | "to_months" | "to_days" | "to_hours" | "to_minutes", [count]) => {
+            let (left, right) = (as_text(count.clone()).into(), text(&format!(" {}", &name[3..])));
+            let words =
+                Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right: right.into() };
+            cast(words, DataType::Interval { fields: None, precision: None })
+        }
+        ("concat", _) => call("concat", arguments.into_iter().map(as_text).collect()),
+        ("trim", [value]) => call("btrim", vec![value.clone()]),
+        ("pow" | "power" | "sqrt" | "exp", _) => {
+            call(&name, arguments.into_iter().map(double).collect())
+        }
+        ("substring" | "substr", [_, bounds @ ..]) if bounds.iter().all(is_positive_number) => {
+            call("substr", arguments)
+        }
+        _ => return Err(differs(format_args!("this use of the function {name}"))),
+    })
+}
+
+fn is_positive_number(expr: &Expr) -> bool {
+    matches!(expr, Expr::Value(v) if matches!(&v.value, Value::Number(n, _) if n.parse::<u32>().is_ok_and(|n| n > 0)))
+}
+
+fn literal(expr: &Expr) -> Option<&str> {
+    let Expr::Value(literal) = expr else { return None };
+    let Value::SingleQuotedString(text) = &literal.value else { return None };
+    Some(text)
+}
+
+fn as_text(operand: Expr) -> Expr {
+    cast(call("duckdb_text", vec![operand]), DataType::Varchar(None))
+}
+
+fn text(text: &str) -> Expr {
+    Expr::value(Value::SingleQuotedString(text.to_owned()))
+}
+
+fn list(arguments: Vec<FunctionArgExpr>) -> FunctionArguments {
+    let args = arguments.into_iter().map(FunctionArg::Unnamed).collect();
+    FunctionArguments::List(FunctionArgumentList {
+        duplicate_treatment: None,
+        args,
+        clauses: vec![],
+    })
+}
+
+fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+    Expr::Function(Function {
+        name: ObjectName::from(vec![Ident::new(name)]),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: list(arguments.into_iter().map(FunctionArgExpr::Expr).collect()),
+        within_group: Vec::new(),
+        filter: None,
+        null_treatment: None,
+        over: None,
+    })
+}

@@ -1,0 +1,42 @@
+//! SQL text to a statement that is safe to plan: bounded in size, read-only, names folded.
+
+mod clauses;
+mod dialect;
+pub mod duckdb_view;
+mod labels;
+mod limits;
+mod statement;
+mod tokens;
+
+pub use clauses::read_only;
+pub use labels::Labels;
+pub use statement::{Command, Parsed, Statement, parse, parse_query};
+pub use tokens::{is_complete, split_script};
+
+use datafusion::sql::sqlparser::ast::ObjectName;
+use datafusion::sql::sqlparser::parser::Parser;
+
+use crate::error::{Result, error};
+
+/// The parts of a dotted name.
+pub fn name_parts(name: &ObjectName) -> Result<Vec<String>> {
+    let parts = name.0.iter().map(|part| Some(part.as_ident()?.value.clone()));
+    parts.collect::<Option<_>>().ok_or_else(|| error!(Invalid, "{name} is not a name"))
+}
+
+/// Reads a name given as a string, such as `'sales."order items"'`.
+pub fn parse_name(text: &str) -> Result<Vec<String>> {
+    let parser = Parser::new(&dialect::LakeDialect).try_with_sql(text);
+    match parser.and_then(|mut parser| parser.parse_multipart_identifier()) {
+        Ok(parts) => Ok(parts.into_iter().map(|part| part.value).collect()),
+        Err(_) => Ok(text.split('.').map(str::to_owned).collect()),
+    }
+}
+
+pub fn quote_text(text: &str) -> String {
+    format!("'{}'", text.replace('\'', "''"))
+}
+
+pub fn quote_name(name: &str) -> String {
+    format!("\"{}\"", name.replace('"', "\"\""))
+}

@@ -1,0 +1,56 @@
+//! SlateDB: open, scan, commit and follow. Rows are opaque here, but for one check on commit.
+
+mod location;
+mod reader;
+mod writer;
+
+pub use location::{Location, bucket_store, split_bucket_url};
+pub use reader::{Reader, Scan};
+pub use writer::{WriteMode, Writer, check_change};
+
+use std::sync::Arc;
+
+use slatedb::db_cache::moka::{MokaCache, MokaCacheOptions};
+use slatedb::db_cache::{DbCache, SplitCache};
+use slatedb::{CloseReason, ErrorKind};
+
+use crate::error::{Error, error};
+
+/// SlateDB retries forever unless told otherwise. The store's own client retries too.
+const STORE_RETRIES: Option<u32> = Some(3);
+
+impl From<slatedb::Error> for Error {
+    fn from(error: slatedb::Error) -> Self {
+        let cause = one_line(&error);
+        match error.kind() {
+            ErrorKind::Closed(CloseReason::Fenced) => fenced(),
+            ErrorKind::Data => error!(Corrupt, "the catalog's store is damaged: {cause}"),
+            ErrorKind::Unavailable | ErrorKind::Closed(_) | ErrorKind::Transaction => {
+                error!(Unavailable, "the catalog's store is unavailable: {cause}")
+            }
+            _ => error!(Internal, "the catalog's store failed: {cause}"),
+        }
+    }
+}
+
+pub fn fenced() -> Error {
+    error!(
+        NotReady,
+        "this writer is fenced: another has opened the catalog; run one import or `serve --follow` \
+         per catalog"
+    )
+}
+
+/// Object stores put whole XML replies in their errors.
+pub fn one_line(error: &dyn std::fmt::Display) -> String {
+    error.to_string().split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Rows are cached decoded, a layer up, so this holds little but indexes and the hot key.
+fn block_cache() -> Arc<dyn DbCache> {
+    let cache = |max_capacity| -> Option<Arc<dyn DbCache>> {
+        let options = MokaCacheOptions { max_capacity, time_to_live: None, time_to_idle: None };
+        Some(Arc::new(MokaCache::new_with_opts(options)))
+    };
+    Arc::new(SplitCache::new().with_block_cache(cache(8 << 20)).with_meta_cache(cache(64 << 20)))
+}

@@ -1,0 +1,135 @@
+//! Read access that follows the writer without fencing it or writing a byte.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use slatedb::config::{DbReaderOptions, ScanOptions};
+use slatedb::{DbIterator, DbReader, DbReaderMode, DbStatus, IterationOrder, KeyValue};
+use tokio::sync::watch;
+
+use super::{Location, STORE_RETRIES, block_cache};
+use crate::error::{Error, ErrorKind, Result, bail};
+use crate::format::key::KeyRange;
+
+pub struct Reader {
+    db: DbReader,
+}
+
+/// Entries in key order, all from the state at which the scan was opened.
+pub struct Scan(pub(super) DbIterator);
+
+impl Reader {
+    /// Opens the store and looks for new commits every `poll`.
+    pub async fn open(location: &Location, poll: Duration) -> Result<Self> {
+        let (store, root) = location.open()?;
+        let options = DbReaderOptions {
+            manifest_poll_interval: poll,
+            checkpoint_lifetime: poll.saturating_mul(4).max(Duration::from_secs(600)),
+            object_store_max_retries: STORE_RETRIES,
+            ..DbReaderOptions::default()
+        };
+        // The default mode would write a checkpoint into the manifest.
+        let opened = DbReader::builder(root, store)
+            .with_reader_mode(DbReaderMode::FollowLatest)
+            .with_options(options)
+            .with_db_cache(block_cache(), 0)
+            .build()
+            .await;
+        match opened {
+            Ok(db) => Ok(Self { db }),
+            Err(_) if !location.has_database().await? => bail!(
+                NotFound,
+                "{location} holds no catalog; make one with `lakeflight import SOURCE CATALOG`"
+            ),
+            Err(error) => Err(Self::explain_open_failure(location, error.into())),
+        }
+    }
+
+    /// Runs `read` on one state of the store.
+    pub async fn at_one_state<T>(
+        location: &Location,
+        mut read: impl AsyncFnMut(&Self) -> Result<T>,
+    ) -> Result<T> {
+        for _ in 0..5 {
+            // A reader that does not poll stands still, but for one look as it starts.
+            let reader = Self::open(location, Duration::from_secs(365 * 86_400)).await?;
+            let (before, outcome) = (reader.sequence(), read(&reader).await);
+            let has_moved = reader.sequence() != before;
+            reader.close().await?;
+            if !has_moved {
+                return outcome;
+            }
+        }
+        bail!(Changed, "{location} changes faster than it can be opened; try again")
+    }
+
+    /// Encrypted blocks pass their checksum and then fail to parse, much like damaged ones.
+    pub fn explain_open_failure(location: &Location, error: Error) -> Error {
+        match error.kind {
+            ErrorKind::Corrupt | ErrorKind::Internal => error.context(format_args!(
+                "cannot read {location}; if RockLake wrote it with --encryption-key, that is the \
+                 likely cause, as Lakeflight cannot open encrypted catalogs"
+            )),
+            _ => error.context(format_args!("cannot open {location}")),
+        }
+    }
+
+    pub async fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
+        Ok(self.db.get(key).await?)
+    }
+
+    /// The sequence number of the write that last set `key`.
+    pub async fn sequence_of(&self, key: &[u8]) -> Result<Option<u64>> {
+        Ok(self.db.get_key_value(key).await?.map(|entry| entry.seq))
+    }
+
+    /// The newest sequence number that this reader has found. It rises just before reads see it.
+    pub fn sequence(&self) -> u64 {
+        self.db.subscribe().borrow().durable_seq
+    }
+
+    /// Wakes when the reader has moved on.
+    pub fn subscribe(&self) -> watch::Receiver<DbStatus> {
+        self.db.subscribe()
+    }
+
+    pub async fn scan(&self, range: &KeyRange) -> Result<Scan> {
+        let keys = range.start.as_slice()..range.end.as_slice();
+        Ok(Scan(self.db.scan_with_options(keys, &scan_options()).await?))
+    }
+
+    pub async fn is_empty(&self) -> Result<bool> {
+        Ok(self.scan(&KeyRange::prefix(Vec::new())).await?.next().await?.is_none())
+    }
+
+    pub async fn last_key(&self, range: &KeyRange) -> Result<Option<Bytes>> {
+        let keys = range.start.as_slice()..range.end.as_slice();
+        let options = ScanOptions { order: IterationOrder::Descending, ..ScanOptions::default() };
+        let mut scan = self.db.scan_with_options(keys, &options).await?;
+        Ok(scan.next().await?.map(|entry| entry.key))
+    }
+
+    pub async fn close(&self) -> Result<()> {
+        Ok(self.db.close().await?)
+    }
+}
+
+impl Scan {
+    pub async fn collect(mut self) -> Result<Vec<(Bytes, Bytes)>> {
+        let mut entries = Vec::new();
+        while let Some(entry) = self.next().await? {
+            entries.push(entry);
+        }
+        Ok(entries)
+    }
+
+    #[inline]
+    pub async fn next(&mut self) -> Result<Option<(Bytes, Bytes)>> {
+        Ok(self.0.next().await?.map(|KeyValue { key, value, .. }| (key, value)))
+    }
+}
+
+/// SlateDB's default is one request per block, one at a time.
+pub(super) fn scan_options() -> ScanOptions {
+    ScanOptions { read_ahead_bytes: 2 << 20, max_fetch_tasks: 2, ..ScanOptions::default() }
+}
