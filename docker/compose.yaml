@@ -1,4 +1,5 @@
 # Two replicas over one lake on S3, with TLS and log-in, and the suite that checks them.
+# The writers and `probe` are for the fault stage.
 # Run it with docker/test. The secrets are for this test only: no port is published.
 
 x-s3-access: &s3-access
@@ -30,6 +31,21 @@ x-replica: &replica
     import:
       condition: service_completed_successfully
 
+x-writer: &writer
+  image: lakeflight:conformance
+  command: serve s3://lake/catalog --follow sqlite:/lake/lake.sqlite
+  environment: *server-settings
+  volumes:
+    - certs:/certs:ro
+    - lake:/lake:ro
+
+x-client-settings: &client-settings
+  CONFORMANCE_URL: grpc+tls://replica-a:50051
+  CONFORMANCE_SECOND_URL: grpc+tls://replica-b:50051
+  CONFORMANCE_USER: *user
+  CONFORMANCE_PASSWORD: *password
+  CONFORMANCE_TLS_CA: /certs/ca.pem
+
 services:
   s3:
     image: ${S3_IMAGE:-chrislusf/seaweedfs:4.18}
@@ -49,7 +65,7 @@ services:
       - sh
       - -ec
       - |
-        python -m harness.tls /certs replica-a replica-b writer
+        python -m harness.tls /certs replica-a replica-b writer second-writer
         python -m harness.seed /lake --data-path s3://lake/data/
     environment: *s3-access
     volumes:
@@ -76,12 +92,7 @@ services:
 
   conformance:
     image: lakeflight-suite:conformance
-    environment:
-      CONFORMANCE_URL: grpc+tls://replica-a:50051
-      CONFORMANCE_SECOND_URL: grpc+tls://replica-b:50051
-      CONFORMANCE_USER: *user
-      CONFORMANCE_PASSWORD: *password
-      CONFORMANCE_TLS_CA: /certs/ca.pem
+    environment: *client-settings
     volumes:
       - certs:/certs:ro
     depends_on:
@@ -89,6 +100,21 @@ services:
         condition: service_healthy
       replica-b:
         condition: service_healthy
+
+  writer: *writer
+
+  second-writer: *writer
+
+  # Idles, so that docker/test can run the steps of harness/faults.py in it.
+  probe:
+    image: lakeflight-suite:conformance
+    command: sleep infinity
+    stop_signal: SIGKILL
+    environment:
+      <<: [*s3-access, *client-settings]
+    volumes:
+      - certs:/certs:ro
+      - lake:/lake
 
 networks:
   default:

@@ -22,3 +22,7 @@ mod ops;
 mod cli;
 
 pub use cli::main;
+
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzz;

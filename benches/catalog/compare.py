@@ -15,87 +15,129 @@ import json
 import random
 import re
 import statistics
-import sys
 import time
-from collections.abc import Callable
-from decimal import Decimal
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import duckdb
 import pyarrow as pa
 
 Engine = Callable[[str], pa.Table]
+QUERIES = Path(__file__).parent / "queries.sql"
 
 
-def adbc(driver: str, uri: str) -> Engine:
+@dataclass(frozen=True)
+class Query:
+    name: str
+    kind: str
+    template: str
+
+
+@dataclass
+class Timing:
+    name: str
+    kind: str
+    # The median of each engine.
+    ms: dict[str, float]
+
+
+class Workload:
+    """A file of queries, with DuckDB on the same catalog as the judge of every answer."""
+
+    def __init__(self, directory: Path, file: Path = QUERIES) -> None:
+        self._duck = duckdb.connect(str(directory / "catalog.ducklake"), read_only=True)
+        found = re.findall(r"^-- (\w+) (\w+)\n(.*?);", file.read_text(), re.M | re.S)
+        self.queries = {name: Query(name, kind, text) for name, kind, text in found}
+        self.tables = self.duckdb("SELECT table_id FROM ducklake_table_stats")[0].to_pylist()
+        self._last = self.duckdb("SELECT max(snapshot_id) FROM ducklake_snapshot")[0][0].as_py()
+        self._random = random.Random(1)
+
+    def duckdb(self, sql: str) -> pa.Table:
+        return self._duck.execute(sql).to_arrow_table()
+
+    def text(self, query: Query) -> str:
+        """SQL that no engine has seen before."""
+        table = self._random.choice(self.tables)
+        snapshot = self._random.randint(self._last // 2, self._last)
+        sql = query.template.format(table=table, snapshot=snapshot)
+        return f"/* {self._random.random()} */ {sql}"
+
+    def check(self, sql: str, answer: pa.Table) -> None:
+        _require_same(sql, answer, self.duckdb(sql))
+
+    def time(self, query: Query, engines: dict[str, Engine], runs: int) -> Timing:
+        engines = {"duckdb": self.duckdb} | engines
+        times: dict[str, list[float]] = {engine: [] for engine in engines}
+        for _ in range(runs + 1):
+            sql, answers = self.text(query), {}
+            for engine, execute in engines.items():
+                start = time.perf_counter()
+                answers[engine] = execute(sql)
+                times[engine].append((time.perf_counter() - start) * 1000)
+            for engine, answer in answers.items():
+                _require_same(f"{sql}\nin {engine}", answer, answers["duckdb"])
+        medians = {engine: statistics.median(ms[1:]) for engine, ms in times.items()}
+        return Timing(query.name, query.kind, medians)
+
+    def compare(self, engines: dict[str, Engine], runs: int) -> list[Timing]:
+        """Times every query, and prints a Markdown table as it goes."""
+        print("| Query | Kind | " + " | ".join(["duckdb", *engines]) + " |")
+        print("|---|---|" + "--:|" * (len(engines) + 1))
+        timings = []
+        for query in self.queries.values():
+            timings.append(self.time(query, engines, runs))
+            cells = " | ".join(f"{ms:.2f}" for ms in timings[-1].ms.values())
+            print(f"| {query.name} | {query.kind} | {cells} |", flush=True)
+        return timings
+
+
+@contextmanager
+def adbc(driver: str, uri: str) -> Iterator[Engine]:
     dbapi = importlib.import_module(f"adbc_driver_{driver}.dbapi")
-    cursor = dbapi.connect(uri, autocommit=True).cursor()
+    with dbapi.connect(uri, autocommit=True) as connection, connection.cursor() as cursor:
 
-    def run(sql: str) -> pa.Table:
-        cursor.execute(sql)
-        return cursor.fetch_arrow_table()
+        def run(sql: str) -> pa.Table:
+            cursor.execute(sql)
+            return cursor.fetch_arrow_table()
 
-    return run
-
-
-def rows(table: pa.Table, ordered: bool) -> list[list[object]]:
-    """The table's columns as plain values. PostgreSQL's driver returns sums as strings."""
-    if not ordered:
-        table = table.sort_by(table.column_names[0])
-    return [
-        [str(int(v)) if isinstance(v, Decimal | float) else str(v) for v in column.to_pylist()]
-        for column in table.columns
-    ]
+        yield run
 
 
-def main() -> int:
+def _require_same(sql: str, answer: pa.Table, expected: pa.Table) -> None:
+    """Values are compared as text, because PostgreSQL's driver returns sums as strings."""
+
+    def texts(table: pa.Table) -> list[pa.ChunkedArray]:
+        table = table if "ORDER BY" in sql else table.sort_by(table.column_names[0])
+        return [column.cast(pa.string()) for column in table.columns]
+
+    if answer.shape != expected.shape or texts(answer) != texts(expected):
+        raise SystemExit(f"the answer differs from DuckDB's: {sql}")
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dir", type=Path)
     parser.add_argument("--postgres")
     parser.add_argument("--flight")
     parser.add_argument("--no-sqlite", action="store_true")
+    parser.add_argument("--queries", type=Path, default=QUERIES)
     parser.add_argument("--runs", type=int, default=9)
     parser.add_argument("--json", type=Path)
     args = parser.parse_args()
 
-    duck = duckdb.connect(str(args.dir / "catalog.ducklake"), read_only=True)
-    engines: dict[str, Engine] = {"duckdb": lambda sql: duck.execute(sql).to_arrow_table()}
-    if not args.no_sqlite:
-        engines["sqlite"] = adbc("sqlite", str(args.dir / "catalog.sqlite"))
-    if args.postgres:
-        engines["postgres"] = adbc("postgresql", args.postgres)
-    if args.flight:
-        engines["flight"] = adbc("flightsql", args.flight)
-    tables = [t for (t,) in duck.execute("SELECT table_id FROM ducklake_table_stats").fetchall()]
-    last = duck.execute("SELECT max(snapshot_id) FROM ducklake_snapshot").fetchall()[0][0]
-
-    text = (Path(__file__).parent / "queries.sql").read_text()
-    rng, results, agree = random.Random(1), {}, True
-    print(f"{'query':20}{'kind':8}" + "".join(f"{name:>11}" for name in engines))
-    for name, kind, template in re.findall(r"^-- (\w+) (\w+)\n(.*?);", text, re.M | re.S):
-        times: dict[str, list[float]] = {engine: [] for engine in engines}
-        for run in range(args.runs + 1):
-            sql = template.format(table=rng.choice(tables), snapshot=rng.randint(last // 2, last))
-            sql = f"/* {rng.random()} */ {sql}"
-            answers = {}
-            for engine, execute in engines.items():
-                start = time.perf_counter()
-                answers[engine] = execute(sql)
-                times[engine].append((time.perf_counter() - start) * 1000)
-            if kind == "export" and run:
-                continue
-            expected = rows(answers.pop("duckdb"), kind != "export")
-            for engine, answer in answers.items():
-                if rows(answer, kind != "export") != expected:
-                    print(f"{engine} differs from duckdb on: {sql}", file=sys.stderr)
-                    agree = False
-        medians = {engine: statistics.median(ms[1:]) for engine, ms in times.items()}
-        results[name] = {"kind": kind, "ms": medians}
-        print(f"{name:20}{kind:8}" + "".join(f"{ms:11.2f}" for ms in medians.values()), flush=True)
+    peers = [
+        ("sqlite", "sqlite", None if args.no_sqlite else str(args.dir / "catalog.sqlite")),
+        ("postgres", "postgresql", args.postgres),
+        ("flight", "flightsql", args.flight),
+    ]
+    with ExitStack() as stack:
+        engines = {name: stack.enter_context(adbc(kind, uri)) for name, kind, uri in peers if uri}
+        timings = Workload(args.dir, args.queries).compare(engines, args.runs)
     if args.json:
-        args.json.write_text(json.dumps(results, indent=1))
-    return 0 if agree else 1
+        args.json.write_text(json.dumps([asdict(timing) for timing in timings], indent=1))
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    main()

@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Writes a large DuckLake 1.0 catalog (metadata only, no Parquet files), the same on every run.
 
-    make_catalog.py DIR [--files 1000000] [--postgres 'dbname=bench host=127.0.0.1']
+    make_catalog.py DIR [--files 1000000] [--tables N] [--postgres 'dbname=bench host=127.0.0.1']
 
 DIR gets catalog.ducklake (DuckDB) and catalog.sqlite. Per 1,000,000 files: 20 schemas, 2,000
 tables of 20 columns, 100,000 snapshots, 5,000,000 column statistics, 50,000 delete files.
@@ -100,28 +100,34 @@ def copy(source: Path, kind: str, target: str) -> None:
             con.execute(f"DELETE FROM b.{name}; INSERT INTO b.{name} SELECT * FROM a.{name}")
         if kind == "postgres":
             con.execute("CALL postgres_execute('b', ?)", [INDEXES])
+            con.execute("CALL postgres_execute('b', 'VACUUM', use_transaction => false)")
     if kind == "sqlite":
         with closing(sqlite3.connect(target)) as lite:
             lite.executescript(INDEXES)
+
+
+def make(directory: Path, files: int, tables: int | None = None) -> None:
+    directory.mkdir(parents=True)
+    source = directory / "catalog.ducklake"
+    create_empty(str(source))
+    with connect() as con:
+        con.execute(f"ATTACH {quote(source)} AS a; USE a")
+        tables = tables or max(files // 500, 20)
+        con.execute(FILL.format(files=files, tables=tables, snapshots=max(files // 10, 10)))
+    copy(source, "sqlite", str(directory / "catalog.sqlite"))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("dir", type=Path)
     parser.add_argument("--files", type=int, default=1_000_000)
+    parser.add_argument("--tables", type=int)
     parser.add_argument("--postgres", help="libpq settings of an empty database to fill too")
     args = parser.parse_args()
 
-    args.dir.mkdir(parents=True)
-    source = args.dir / "catalog.ducklake"
-    create_empty(str(source))
-    with connect() as con:
-        con.execute(f"ATTACH {quote(source)} AS a; USE a")
-        sizes = {"tables": max(args.files // 500, 20), "snapshots": max(args.files // 10, 10)}
-        con.execute(FILL.format(files=args.files, **sizes))
-    copy(source, "sqlite", str(args.dir / "catalog.sqlite"))
+    make(args.dir, args.files, args.tables)
     if args.postgres:
-        copy(source, "postgres", args.postgres)
+        copy(args.dir / "catalog.ducklake", "postgres", args.postgres)
 
 
 if __name__ == "__main__":

@@ -11,8 +11,8 @@ from harness import tools
 
 
 @contextmanager
-def running() -> Iterator[str]:
-    """Yields the connection string of an empty database."""
+def running(*settings: str) -> Iterator[str]:
+    """Yields the connection string of an empty database. Each setting is `name=value`."""
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
     with tempfile.TemporaryDirectory() as directory:
         if user:
@@ -23,7 +23,7 @@ def running() -> Iterator[str]:
             subprocess.run(command, check=True, user=user, cwd=directory, stdout=subprocess.DEVNULL)
 
         run("initdb", "--auth=trust", "--username=lake", "--encoding=UTF8", "--no-sync")
-        options = f"-c listen_addresses= -c fsync=off -k {directory}"
+        options = " -c ".join([f"-k {directory}", "listen_addresses=", "fsync=off", *settings])
         run("pg_ctl", "start", "-o", options, "-l", f"{directory}/log")
         try:
             yield f"host={directory} user=lake dbname=postgres"

@@ -2,6 +2,7 @@
 
 import http.client
 import threading
+import time
 import urllib.parse
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -20,14 +21,18 @@ class Request:
 
 
 @contextmanager
-def record(access: Access) -> Iterator[tuple[Access, list[Request]]]:
-    """Gives an endpoint that forwards to `access`, and its growing log. Writes get a 501."""
+def record(access: Access, delay: float = 0) -> Iterator[tuple[Access, list[Request]]]:
+    """Gives an endpoint that forwards to `access`, and its growing log.
+
+    Each read waits `delay` seconds first. Writes get a 501.
+    """
     requests: list[Request] = []
     upstream = urllib.parse.urlsplit(access.endpoint).netloc
 
     class Forwarder(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             requests.append(_classify(self.command, self.path))
+            time.sleep(delay)
             with closing(http.client.HTTPConnection(upstream, timeout=60)) as connection:
                 # Host is passed on unchanged, because the signature covers it.
                 connection.request(self.command, self.path, headers=dict(self.headers))

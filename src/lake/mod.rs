@@ -13,7 +13,7 @@ pub mod losses;
 mod mapping;
 mod parquet_file;
 mod prune;
-mod puffin;
+pub mod puffin;
 mod scan;
 pub mod stats;
 mod storage;
@@ -21,5 +21,5 @@ mod table;
 
 pub use conform::checked_cast;
 pub use files::Selection;
-pub use storage::Storage;
+pub use storage::{Storage, missing_file};
 pub use table::LakeTable;

@@ -103,7 +103,7 @@ impl StoredFile {
 
 fn read_disk(path: &std::path::Path, size: u64, ranges: Vec<Range<u64>>) -> Result<Vec<Bytes>> {
     let failed = |error: std::io::Error| match error.kind() {
-        std::io::ErrorKind::NotFound => missing(),
+        std::io::ErrorKind::NotFound => missing_file(),
         _ => error!(Unavailable, "{error}"),
     };
     let mut file = File::open(path).map_err(failed)?;
@@ -128,11 +128,11 @@ fn check_size(actual: u64, recorded: u64) -> Result<()> {
 
 fn store_error(error: object_store::Error) -> Error {
     match error {
-        object_store::Error::NotFound { .. } => missing(),
+        object_store::Error::NotFound { .. } => missing_file(),
         other => error!(Unavailable, "{}", one_line(&other)),
     }
 }
 
-fn missing() -> Error {
+pub fn missing_file() -> Error {
     error!(Corrupt, "the file is missing; if the lake's files are elsewhere, set --data-path")
 }

@@ -10,7 +10,7 @@ use crate::catalog::paths::{self, TablePath};
 use crate::catalog::{Catalog, View};
 use crate::error::{ErrorKind, Result};
 use crate::format::tables::{DATA_FILE, DELETE_FILE, SCHEMA, TABLE};
-use crate::lake::Storage;
+use crate::lake::{Storage, missing_file};
 use crate::sql::retry_if_changed;
 
 const CONCURRENT_REQUESTS: usize = 32;
@@ -33,11 +33,8 @@ pub async fn check_files(catalog: &Arc<Catalog>) -> Result<Vec<Finding>> {
                 Ok(()) => Ok(None),
                 Err(error) if error.kind != ErrorKind::Corrupt => Err(error.context(path)),
                 Err(error) => {
-                    let kind = if error.message.contains("missing") {
-                        "missing_file"
-                    } else {
-                        "wrong_file_size"
-                    };
+                    let kind =
+                        if error == missing_file() { "missing_file" } else { "wrong_file_size" };
                     Ok(Some(Finding::error(kind, format!("{path}: {error}"))))
                 }
             }

@@ -49,7 +49,7 @@ impl DuckDb {
 fn failure(child: &mut Child) -> Error {
     let mut message = String::new();
     let _ = child.stderr.take().map(|mut errors| errors.read_to_string(&mut message));
-    match message.contains("lock") {
+    match message.contains("Could not set lock") {
         true => error!(
             Unavailable,
             "it is locked: DuckDB lets nobody read a file that another process has open for writing; detach it there"

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::fast_path::fast_sync;
 use super::target::Target;
 use super::{Synced, full_sync};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind, Result, error};
 use crate::ops::Progress;
 use crate::ops::source::{Source, SourceThread};
 use crate::store::{Location, fenced};
@@ -29,7 +29,8 @@ pub struct Follower {
     stamp: Option<String>,
     /// Set by a fast path, and cleared by a full comparison.
     unchecked_since: Option<Instant>,
-    in_step_at: Arc<Mutex<Instant>>,
+    /// `None` if the source has been down since the start.
+    in_step_at: Arc<Mutex<Option<Instant>>>,
 }
 
 impl Follower {
@@ -54,8 +55,11 @@ impl Follower {
         };
         // A bulk writer has no log, so the next commit needs a new one.
         target.close().await?;
-        let (source, location, in_step_at) =
-            (source.clone(), location.clone(), Arc::new(Mutex::new(Instant::now())));
+        let (source, location, in_step_at) = (
+            source.clone(),
+            location.clone(),
+            Arc::new(Mutex::new(stamp.as_ref().map(|_| Instant::now()))),
+        );
         let mut follower = Self {
             source,
             thread,
@@ -73,7 +77,7 @@ impl Follower {
     /// The time since the catalog was last seen to equal the source.
     pub fn lag(&self) -> impl Fn() -> Duration + use<> {
         let in_step_at = self.in_step_at.clone();
-        move || in_step_at.lock().elapsed()
+        move || in_step_at.lock().map_or(Duration::MAX, |at| at.elapsed())
     }
 
     /// Ends only when another writer has taken the catalog.
@@ -96,7 +100,7 @@ impl Follower {
                             "synced"
                         );
                     }
-                    (*self.in_step_at.lock(), pause) = (started, poll);
+                    (*self.in_step_at.lock(), pause) = (Some(started), poll);
                 }
                 Err(error) if error == fenced() => return error,
                 Err(error) => {
@@ -112,8 +116,16 @@ impl Follower {
     /// What was synced, and by which path. An idle poll writes nothing and takes no lock.
     pub async fn poll(&mut self) -> Result<Option<(Synced, &'static str)>> {
         let mut target = self.take_target().await?;
-        target.check_not_fenced().await?;
-        let outcome = self.sync(&mut target).await;
+        // A write whose reply was lost looks like fencing too; the next `take_target` tells which.
+        let unsure = |error| {
+            if error == fenced() {
+                error!(Unavailable, "the writer has lost its hold on the catalog")
+            } else {
+                error
+            }
+        };
+        target.check_not_fenced().await.map_err(unsure)?;
+        let outcome = self.sync(&mut target).await.map_err(unsure);
         if !target.has_failed_write() {
             self.target = Some(target);
         }
@@ -147,10 +159,11 @@ impl Follower {
         if self.epoch.is_some_and(|own| target.hot_key().writer_epoch > own) {
             return Err(fenced());
         }
-        let (hot, writer) = (target.hot_key(), target.writer().await?);
+        let unsure = |error: Error| Error { kind: ErrorKind::Unavailable, ..error };
+        let (hot, writer) = (target.hot_key(), target.writer().await.map_err(unsure)?);
         self.epoch = Some(writer.epoch());
         // Claim the epoch now, or a writer that comes after an idle one would get the same.
-        target.publish(Vec::new(), hot).await?;
+        target.publish(Vec::new(), hot).await.map_err(unsure)?;
         Ok(target)
     }
 }

@@ -5,11 +5,13 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use arrow::array::{AsArray, Int64Array, StringArray, StringViewBuilder};
+use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray, StringViewBuilder};
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
 
 use crate::catalog::directory::{Directory, Relation, SchemaEntry};
+use crate::error::Result;
+use crate::lake::checked_cast;
 use crate::sql::semantics::function;
 
 /// By the names that the views call them.
@@ -45,6 +47,13 @@ fn schema(directory: &Directory, id: i64) -> Option<&SchemaEntry> {
     Some(&directory.schemas[position])
 }
 
+/// An id, and perhaps a path and its flag. The optimizer tries functions on untyped NULLs.
+fn typed(arguments: &[ColumnarValue]) -> Result<Vec<ArrayRef>> {
+    let types = [DataType::Int64, DataType::Utf8, DataType::Boolean];
+    let arrays = ColumnarValue::values_to_arrays(arguments)?;
+    arrays.iter().zip(&types).map(|(array, wanted)| checked_cast(array, wanted)).collect()
+}
+
 fn function_of_id(
     directory: &Arc<Directory>,
     name: &'static str,
@@ -52,7 +61,7 @@ fn function_of_id(
 ) -> Named {
     let (directory, unique) = (directory.clone(), format!("{name}@{}", directory.snapshot));
     let body = move |arguments: &[ColumnarValue]| {
-        let arguments = ColumnarValue::values_to_arrays(arguments)?;
+        let arguments = typed(arguments)?;
         let ids = arguments[0].as_primitive::<Int64Type>();
         let mut texts = StringViewBuilder::with_capacity(ids.len());
         // Rows come in key order, so most have the id of the row before.
@@ -72,7 +81,7 @@ fn function_of_id(
 fn begin_of(directory: &Arc<Directory>) -> Named {
     let (directory, unique) = (directory.clone(), format!("begin_of@{}", directory.snapshot));
     let body = move |arguments: &[ColumnarValue]| {
-        let arguments = ColumnarValue::values_to_arrays(arguments)?;
+        let arguments = typed(arguments)?;
         let ids = arguments[0].as_primitive::<Int64Type>().iter();
         let begins: Int64Array =
             ids.map(|id| Some(relation(&directory, id?)?.begin_snapshot)).collect();
@@ -84,7 +93,7 @@ fn begin_of(directory: &Arc<Directory>) -> Named {
 fn file_path(directory: &Arc<Directory>) -> Named {
     let (directory, unique) = (directory.clone(), format!("file_path@{}", directory.snapshot));
     let body = move |arguments: &[ColumnarValue]| {
-        let arguments = ColumnarValue::values_to_arrays(arguments)?;
+        let arguments = typed(arguments)?;
         let files = arguments[0].as_primitive::<Int64Type>().iter();
         let files = files.zip(arguments[1].as_string::<i32>()).zip(arguments[2].as_boolean());
         let paths = files.map(|((table_id, path), is_relative)| {

@@ -2,6 +2,7 @@
 //!
 //! DataFusion would round the float to 15 places, and fail on a large one or a NaN. It would also
 //! cut a decimal quotient or average after four more places, so those become floats too.
+//! A cast to an integer rounds.
 
 use std::sync::Arc;
 
@@ -10,11 +11,13 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union, cast,
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, Projection, TryCast, Union, cast,
 };
 use datafusion::optimizer::AnalyzerRule;
 
+use super::casts::NEAREST_INTEGER;
 use super::rewrite_expressions;
+use super::sliding::WINDOW_AVERAGE;
 
 /// Runs before type coercion.
 #[derive(Debug)]
@@ -73,7 +76,25 @@ fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
             align(call.params.args.iter_mut().collect(), true, schema)
         }
         Expr::WindowFunction(call) if call.fun.name() == "avg" => {
-            align(call.params.args.iter_mut().collect(), true, schema)
+            let params = &mut call.params;
+            let slides = !params.distinct
+                && !params.window_frame.start_bound.is_unbounded()
+                && params
+                    .args
+                    .iter()
+                    .all(|value| value.get_type(schema).is_ok_and(|t| t.is_numeric()));
+            if slides {
+                call.fun = WINDOW_AVERAGE.clone().into();
+            }
+            align(params.args.iter_mut().collect(), true, schema) || slides
+        }
+        Expr::Cast(Cast { expr: operand, field })
+        | Expr::TryCast(TryCast { expr: operand, field })
+            if field.data_type().is_integer()
+                && operand.get_type(schema).is_ok_and(|t| t.is_floating() || t.is_decimal()) =>
+        {
+            **operand = NEAREST_INTEGER.call(vec![std::mem::take(operand)]);
+            true
         }
         _ => false,
     };

@@ -1,14 +1,15 @@
 //! Where Lakeflight's SQL differs from DataFusion's: nothing wraps, and nothing loses digits.
 
 mod arithmetic;
-mod duckdb_casts;
+mod casts;
 mod floats;
 mod function;
 mod planners;
+mod sliding;
 mod sum;
 
 pub use arithmetic::CheckArithmetic;
-pub use duckdb_casts::duckdb_cast_functions;
+pub use casts::duckdb_text;
 pub use floats::PreferFloats;
 pub use function::function;
 pub use planners::{Expressions, Types};

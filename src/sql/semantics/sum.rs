@@ -26,6 +26,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_expr::NullState;
 
+use super::sliding::SlidingFloats;
 use crate::error::error;
 use crate::lake::checked_cast;
 use crate::sql::wire::check_precision;
@@ -101,6 +102,7 @@ impl AggregateUDFImpl for CheckedSum {
 
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         match args.return_type() {
+            DataType::Float64 if !args.is_distinct => Ok(Box::<SlidingFloats>::default()),
             DataType::Float64 => self.0.create_sliding_accumulator(args),
             _ => self.accumulator(args),
         }

@@ -4,7 +4,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     CastKind, DataType, ExactNumberInfo, Expr, FunctionArguments, Ident, LimitClause, Query,
-    Select, Statement, TableFactor, Value, VisitMut, VisitorMut,
+    Select, SetExpr, Statement, TableFactor, Value, VisitMut, VisitorMut,
 };
 
 use crate::error::{Error, Result, error};
@@ -64,6 +64,35 @@ impl VisitorMut for Normalizer {
             ("FETCH with PERCENT or TIES", fetch.percent || fetch.with_ties),
             ("FETCH beside LIMIT", has_limit),
         ])
+    }
+
+    /// The planner settles the types of `VALUES` at once, and would make a float among decimals one.
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        let SetExpr::Values(values) = query.body.as_mut() else { return ControlFlow::Continue(()) };
+        let is_float = |value: &Expr| {
+            use DataType::{Double, DoublePrecision, Float, Float4, Float8, Real};
+            let operand = if let Expr::UnaryOp { expr, .. } = value { expr } else { value };
+            matches!(
+                operand,
+                Expr::Cast {
+                    data_type: Double(_) | DoublePrecision | Float(_) | Float4 | Float8 | Real,
+                    ..
+                }
+            )
+        };
+        for column in 0..values.rows.first().map_or(0, |row| row.len()) {
+            if values.rows.iter().any(|row| row.get(column).is_some_and(is_float)) {
+                for value in values
+                    .rows
+                    .iter_mut()
+                    .filter_map(|row| row.get_mut(column))
+                    .filter(|value| !is_float(value))
+                {
+                    *value = cast(value.clone(), DataType::Double(ExactNumberInfo::None));
+                }
+            }
+        }
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {

@@ -204,7 +204,7 @@ fn translate_cast(operand: Expr, data_type: DataType) -> Result<Expr> {
     let data_type = Parser::new(&LakeDialect).try_with_sql(&name)?.parse_data_type()?;
     Ok(match name.split('(').next().unwrap_or_default() {
         "TINYINT" | "SMALLINT" | "INTEGER" | "INT" | "BIGINT" | "HUGEINT" => {
-            cast(call("duckdb_integer", vec![operand]), data_type)
+            cast(operand, data_type)
         }
         "VARCHAR" | "TEXT" => as_text(operand),
         "DECIMAL" | "NUMERIC" if !name.contains('(') => {

@@ -14,6 +14,8 @@ const REPEAT_MARK: char = '\u{1}';
 pub struct Labels {
     /// For the outermost items before any `*`: the alias, or the text of an expression.
     leading: Vec<Option<String>>,
+    /// Those items' last names, where they have several, by position.
+    last_names: HashMap<usize, String>,
     /// Spellings by their lower case. The first one found stays.
     spellings: HashMap<String, String>,
 }
@@ -30,7 +32,12 @@ impl Labels {
                 .map(Some),
             _ => None,
         });
-        let mut labels = Self { leading: leading.collect(), spellings: HashMap::new() };
+        let mut labels = Self { leading: leading.collect(), ..Self::default() };
+        for (position, item) in items.iter().take(labels.leading.len()).enumerate() {
+            if let SelectItem::UnnamedExpr(Expr::CompoundIdentifier(parts)) = item {
+                labels.last_names.extend(parts.last().map(|last| (position, last.value.clone())));
+            }
+        }
         let _ = query.visit(&mut labels);
         labels
     }
@@ -41,7 +48,9 @@ impl Labels {
 
     pub fn label(&self, position: usize, planned: &str) -> String {
         let name = planned.split(REPEAT_MARK).next().unwrap_or(planned);
-        let leading = self.leading.get(position).and_then(Option::as_ref);
+        // The planner names a struct's field by its whole path, as `customers.address[city]`.
+        let field = self.last_names.get(&position).filter(|_| name.ends_with(']'));
+        let leading = field.or(self.leading.get(position).and_then(Option::as_ref));
         leading.or_else(|| self.spellings.get(name)).map_or(name, String::as_str).to_owned()
     }
 }

@@ -83,7 +83,7 @@ pub fn parse(sql: &str) -> Result<Parsed> {
             return show(SCHEMAS, "catalog_name", "schema_name", show_options);
         }
         ast::Statement::ShowDatabases { .. } | ast::Statement::ShowCatalogs { .. } => {
-            return parse("SELECT current_catalog() AS catalog_name");
+            return parse("SELECT current_database() AS catalog_name");
         }
         ast::Statement::Set(Set::SingleAssignment { variable, values, .. })
             if values.len() == 1 =>

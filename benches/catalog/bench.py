@@ -1,0 +1,90 @@
+"""What the parts of the benchmark share: their catalogs, the unit B, and the table of results."""
+
+import re
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "conformance"))
+
+import make_catalog
+
+from harness import program
+from harness.served_lake import metric
+
+FILES = 1_000_000
+T = TypeVar("T")
+
+
+class Bench:
+    def __init__(self, directory: Path, runs: int) -> None:
+        self.directory, self.runs = directory, runs
+        self.lines: list[str] = []
+
+    def source(self, files: int = FILES, tables: int | None = None) -> Path:
+        """What make_catalog.py writes. It is made once, and kept between runs."""
+        made = self.directory / f"source-{files}-{tables or 'default'}"
+        if not made.exists():
+            make_catalog.make(self.fresh("draft"), files, tables)
+            (self.directory / "draft").rename(made)
+        return made
+
+    def catalog(self, files: int = FILES, tables: int | None = None) -> Path:
+        """That source, imported once."""
+        source = self.source(files, tables)
+        if not (source / "imported").exists():
+            program.run("import", source / "catalog.sqlite", self.fresh("draft"), timeout=3600)
+            (self.directory / "draft").rename(source / "imported")
+        return source / "imported"
+
+    def fresh(self, name: str) -> Path:
+        """A path at which nothing exists."""
+        shutil.rmtree(self.directory / name, ignore_errors=True)
+        return self.directory / name
+
+    @cached_property
+    def unit(self) -> float:
+        """B, in seconds."""
+        command = [program.BINARY.parent / "examples" / "bare_scan", self.catalog()]
+        scans = [subprocess.check_output(command, text=True).split() for _ in range(5)]
+        if any(int(rows) != FILES for _, rows in scans):
+            raise SystemExit(f"the bare scan did not read {FILES} rows: {scans}")
+        unit = statistics.median(float(seconds) for seconds, _ in scans)
+        self.note("B, a bare scan of the file rows", f"{unit:.2f} s")
+        return unit
+
+    def note(self, what: str, figure: str, target: str = "") -> None:
+        self.lines.append(f"| {what} | {figure} | {target} |")
+        print(self.lines[-1], flush=True)
+
+    def bounded(self, what: str, value: float, limit: float, unit: str = "", also: str = "") -> None:
+        """Notes a figure that should be at most `limit`."""
+        figure = f"{value:.0f}" if value >= 100 else f"{value:.3g}"
+        verdict = "" if value <= limit else ", **missed**"
+        self.note(what, f"{figure}{unit}{also}", f"{limit:g}{unit}{verdict}")
+
+    def in_units(self, what: str, seconds: float, limit: float) -> None:
+        self.bounded(what, seconds / self.unit, limit, " B", f" ({seconds:.3g} s)")
+
+
+def timed(work: Callable[..., T], *arguments: object) -> tuple[float, T]:
+    start = time.perf_counter()
+    result = work(*arguments)
+    return time.perf_counter() - start, result
+
+
+def peak_mib(server: program.Server) -> float:
+    """The most memory that the server has had resident."""
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
+
+
+def keys_read(server: program.Server, sql: str) -> int:
+    """How many rows a run of the query takes from the store rather than the cache."""
+    return metric(server.rows(f"EXPLAIN ANALYZE {sql}")[0][1], "keys_read")

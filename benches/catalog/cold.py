@@ -1,0 +1,119 @@
+"""First queries, the import, a catalog ten times the size, and one with 20,000 tables."""
+
+import os
+import statistics
+import subprocess
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from bench import FILES, Bench, timed
+from compare import Workload, adbc
+from warm import mean_ms
+
+from harness import program, protocol
+from harness.messages import pb
+
+LARGE = 10 * FILES
+WIDE_TABLES = 20_000
+
+
+def start_to_lookup(bench: Bench, files: int) -> float:
+    """From starting the process to the whole answer, with a connection made on the way."""
+    workload, catalog, times = Workload(bench.source(files)), bench.catalog(files), []
+    for _ in range(bench.runs):
+        sql, start = workload.text(workload.queries["files_of_table"]), time.perf_counter()
+        with program.serve(catalog) as server:
+            answer = server.query(sql)
+            times.append(time.perf_counter() - start)
+        workload.check(sql, answer)
+    return statistics.median(times)
+
+
+def first_report(bench: Bench, clients: int) -> float:
+    workload, times = Workload(bench.source()), []
+    for _ in range(5):
+        sql = workload.text(workload.queries["size_per_table"])
+        with program.serve(bench.catalog()) as server, ThreadPoolExecutor(clients) as pool:
+            seconds, answers = timed(lambda s: list(pool.map(server.query, [s] * clients)), sql)
+        times.append(seconds)
+        for answer in answers:
+            workload.check(sql, answer)
+    return statistics.median(times)
+
+
+def first_queries(bench: Bench) -> None:
+    bench.in_units("Start to first lookup", start_to_lookup(bench, FILES), 0.25)
+    bench.in_units("First report over all files", first_report(bench, 1), 1)
+    bench.in_units("The same from 8 clients at once", first_report(bench, 8), 1)
+
+
+def importing(bench: Bench) -> None:
+    command = [program.BINARY, "import", bench.source() / "catalog.sqlite", bench.fresh("import")]
+    process = subprocess.Popen(command, env=program.environment())
+    seconds, (_, status, usage) = timed(os.wait4, process.pid, 0)
+    if status:
+        raise SystemExit("the import failed")
+    bench.in_units("Import of 6.3 million rows", seconds, 25)
+    bench.bounded("Import: peak memory", usage.ru_maxrss / 1024, 1024, " MiB")
+    bench.fresh("import")
+
+
+def ten_times(bench: Bench) -> None:
+    """Lookups go to tables of 300 to 400 files in both catalogs. The cache holds either whole."""
+    bench.in_units("10,000,000 files: start to first lookup", start_to_lookup(bench, LARGE), 0.25)
+    timings = {}
+    for files in (FILES, LARGE):
+        workload = Workload(bench.source(files))
+        sizes = "FROM ducklake_data_file GROUP BY 1 HAVING count(*) BETWEEN 300 AND 400 ORDER BY 1"
+        workload.tables = workload.duckdb(f"SELECT table_id {sizes}")[0].to_pylist()
+        queries = [query for query in workload.queries.values() if query.kind != "export"]
+        with (
+            program.serve(bench.catalog(files), "--cache-size", "10GiB") as server,
+            adbc("flightsql", server.url) as flight,
+        ):
+            timings[files] = [workload.time(q, {"flight": flight}, bench.runs) for q in queries]
+    for kind, limit in [("lookup", 1.1), ("report", 12)]:
+        small, large = (mean_ms(timings[files], kind, "flight") for files in (FILES, LARGE))
+        what = f"10,000,000 files: {kind}s, over the same at 1,000,000"
+        bench.bounded(what, large / small, limit, "", f" ({large:.3g} ms)")
+
+
+def listing(bench: Bench) -> None:
+    """The server's part is its processor time, from a cold cache."""
+
+    def get_tables(server: program.Server) -> int:
+        with protocol.Client(server.url) as client:
+            tables = client.run(pb.CommandGetTables(include_schema=True))
+        return sum(name.startswith("table_") for name in tables["table_name"].to_pylist())
+
+    def columns(server: program.Server) -> int:
+        names = server.query("SELECT * FROM information_schema.columns")["table_name"]
+        return sum(name.startswith("table_") for name in names.to_pylist()) // 20
+
+    def get_objects(server: program.Server) -> int:
+        with server.connect() as connection:
+            schemas = connection.adbc_get_objects().read_all()["catalog_db_schemas"].chunk(0)
+        tables = schemas.flatten().field("db_schema_tables").flatten()
+        return tables.field("table_columns").value_lengths().to_pylist().count(20)
+
+    ways: dict[str, Callable[[program.Server], int]] = {
+        "GetTables with schemas": get_tables,
+        "`information_schema.columns`": columns,
+        "ADBC's GetObjects": get_objects,
+    }
+    for name, way in ways.items():
+        times = []
+        for _ in range(3):
+            with program.serve(bench.catalog(WIDE_TABLES, WIDE_TABLES)) as server:
+                before = processor_seconds(server)
+                if (listed := way(server)) != WIDE_TABLES:
+                    raise SystemExit(f"{name} listed {listed} tables, not {WIDE_TABLES}")
+                times.append(processor_seconds(server) - before)
+        bench.in_units(f"20,000 tables: {name}", statistics.median(times), 1)
+
+
+def processor_seconds(server: program.Server) -> float:
+    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

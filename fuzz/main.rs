@@ -1,0 +1,14 @@
+//! Hands libFuzzer's inputs to the parser that `FUZZ_TARGET` names. Run it with `fuzz/run`.
+
+#![no_main]
+
+use std::sync::LazyLock;
+
+use lakeflight::fuzz::{TARGETS, Target};
+
+static TARGET: LazyLock<Target> = LazyLock::new(|| {
+    let wanted = std::env::var("FUZZ_TARGET").unwrap_or_default();
+    TARGETS.iter().find(|(name, _)| *name == wanted).expect("FUZZ_TARGET names no target").1
+});
+
+libfuzzer_sys::fuzz_target!(|bytes: &[u8]| TARGET(bytes));
