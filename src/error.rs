@@ -83,6 +83,7 @@ impl From<&arrow::error::ArrowError> for Error {
             Arrow::ArithmeticOverflow(_) | Arrow::OffsetOverflowError(_) => {
                 error!(OutOfRange, "{error}; cast to a wider type, such as DECIMAL(38, 0)")
             }
+            Arrow::ComputeError(text) if text.contains("overflow") => error!(OutOfRange, "{error}"),
             Arrow::NotYetImplemented(_) => error!(Unsupported, "{error}"),
             Arrow::MemoryError(_) => error!(Exhausted, "{error}"),
             Arrow::IoError(..) => error!(Unavailable, "{error}"),

@@ -14,6 +14,7 @@ use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::providers::EarlyTotals;
 use super::queries::Queries;
 use super::semantics::{CheckArithmetic, PreferFloats, checked_sum};
 use crate::catalog::{Catalog, UTC, View};
@@ -160,6 +161,7 @@ fn session_state(
             Arc::new(TypeCoercion::new()),
             Arc::new(CheckArithmetic),
         ])
+        .with_optimizer_rule(Arc::new(EarlyTotals))
         .build();
     state.register_udaf(checked_sum())?;
     let task_context = state.task_ctx();

@@ -3,6 +3,7 @@
 mod catalog_scan;
 mod catalog_table;
 pub mod column_stats;
+mod early_totals;
 pub mod information_schema;
 mod key_ranges;
 mod lookups;
@@ -12,6 +13,7 @@ mod tests;
 
 pub use catalog_scan::CatalogScan;
 pub use catalog_table::CatalogTable;
+pub use early_totals::EarlyTotals;
 
 use std::sync::Arc;
 

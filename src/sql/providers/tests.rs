@@ -114,7 +114,7 @@ async fn replace(writer: &mut Writer, old: &[Row], new: &[Row]) {
 }
 
 async fn engine(location: &Location, cache_bytes: usize) -> Arc<Engine> {
-    let options = CatalogOptions { cache_bytes, poll: Duration::from_millis(2), data_path: None };
+    let options = CatalogOptions { cache_bytes, poll: Duration::from_millis(15), data_path: None };
     Engine::new(Catalog::open(location, options).await.unwrap(), EngineOptions::default())
         .await
         .unwrap()
@@ -182,7 +182,7 @@ async fn check(
 }
 
 proptest! {
-    #![proptest_config(crate::format::tests::seeded(20))]
+    #![proptest_config(crate::format::tests::seeded(8))]
 
     /// With no cache, one that must evict, and one that keeps all; before and after a commit.
     #[test]

@@ -13,7 +13,7 @@ pub use casts::duckdb_text;
 pub use floats::PreferFloats;
 pub use function::function;
 pub use planners::{Expressions, Types};
-pub use sum::checked_sum;
+pub use sum::{checked_sum, subtotal, sum_of_subtotals};
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};

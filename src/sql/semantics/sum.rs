@@ -32,12 +32,29 @@ use crate::lake::checked_cast;
 use crate::sql::wire::check_precision;
 
 pub fn checked_sum() -> Arc<AggregateUDF> {
-    Arc::new(AggregateUDF::new_from_impl(CheckedSum(Sum::new())))
+    Arc::new(AggregateUDF::new_from_impl(CheckedSum(Sum::new(), Step::Whole)))
+}
+
+/// The first of two steps of a sum of Int64: a total in 128 bits.
+pub fn subtotal() -> Arc<AggregateUDF> {
+    Arc::new(AggregateUDF::new_from_impl(CheckedSum(Sum::new(), Step::First)))
+}
+
+/// The second step, which gives Int64 again.
+pub fn sum_of_subtotals() -> Arc<AggregateUDF> {
+    Arc::new(AggregateUDF::new_from_impl(CheckedSum(Sum::new(), Step::Second)))
 }
 
 /// Floats cannot wrap, and go to DataFusion's own sum.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct CheckedSum(Sum);
+struct CheckedSum(Sum, Step);
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+enum Step {
+    Whole,
+    First,
+    Second,
+}
 
 macro_rules! for_result_type {
     ($result:expr, $make:ident) => {
@@ -73,7 +90,11 @@ macro_rules! for_result_type {
 
 impl AggregateUDFImpl for CheckedSum {
     fn name(&self) -> &str {
-        "sum"
+        match self.1 {
+            Step::Whole => "sum",
+            Step::First => "subtotal",
+            Step::Second => "sum_of_subtotals",
+        }
     }
 
     fn signature(&self) -> &Signature {
@@ -81,7 +102,11 @@ impl AggregateUDFImpl for CheckedSum {
     }
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
-        self.0.return_type(arguments)
+        match self.1 {
+            Step::Whole => self.0.return_type(arguments),
+            Step::First => Ok(total_type(&DataType::Int64)),
+            Step::Second => Ok(DataType::Int64),
+        }
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
@@ -95,6 +120,10 @@ impl AggregateUDFImpl for CheckedSum {
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         match args.return_type() {
             DataType::Float64 => self.0.accumulator(args),
+            result if self.1 == Step::First => {
+                Ok(Box::new(Total::<Int64Type, Decimal128Type>::new(result)))
+            }
+            result if self.1 == Step::Second => for_result_type!(result, Total, Decimal128Type),
             result if args.is_distinct => for_result_type!(result, DistinctTotal),
             result => for_result_type!(result, Total),
         }
@@ -118,6 +147,12 @@ impl AggregateUDFImpl for CheckedSum {
     ) -> Result<Box<dyn GroupsAccumulator>> {
         match args.return_type() {
             DataType::Float64 => self.0.create_groups_accumulator(args),
+            result if self.1 == Step::First => {
+                Ok(Box::new(GroupTotals::<Int64Type, Decimal128Type>::new(result)))
+            }
+            result if self.1 == Step::Second => {
+                for_result_type!(result, GroupTotals, Decimal128Type)
+            }
             result => for_result_type!(result, GroupTotals),
         }
     }

@@ -5,6 +5,7 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, Query, Select, SelectItem, SetExpr, SetQuantifier, TableFactor, Visit, Visitor,
+    visit_expressions,
 };
 
 /// Follows a name that a `SELECT` gives twice, as the planner wants each name once.
@@ -96,13 +97,21 @@ pub fn rename_repeats(items: &mut [SelectItem]) {
             }
             _ => continue,
         };
-        // The planner names a cast after its operand, so it would collide with that column.
-        let is_cast = matches!(item, SelectItem::UnnamedExpr(Expr::Cast { .. }));
-        if !seen.insert(name.clone()) || is_cast {
+        let may_collide = matches!(item, SelectItem::UnnamedExpr(_)) && has_vague_name(expr);
+        if !seen.insert(name.clone()) || may_collide {
             let alias = Ident::with_quote('"', format!("{name}{REPEAT_MARK}{position}"));
             *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
         }
     }
+}
+
+/// The planner names a cast after its operand, and every subquery alike.
+fn has_vague_name(expr: &Expr) -> bool {
+    let subquery = visit_expressions(expr, |part| match part {
+        Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => ControlFlow::Break(()),
+        _ => ControlFlow::Continue(()),
+    });
+    matches!(expr, Expr::Cast { .. }) || subquery.is_break()
 }
 
 fn column_name(expr: &Expr) -> Option<&str> {
