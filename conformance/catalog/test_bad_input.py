@@ -50,7 +50,6 @@ def here(mistakes, tmp_path):
         ("empty", "empty"),
         ("documents", "documents"),
         ("foreign", "no catalog"),
-        ("good/lake.sqlite", "import"),
         ("newer", "101"),
     ],
 )

@@ -114,7 +114,9 @@ def test_a_script_is_one_session(lake, target):
 def test_a_script_stops_at_its_first_error(target, bad):
     script = f"SELECT 1 AS v;\n{bad};\nSELECT 3 AS v;\n"
     done = program.run("sql", target, "--format", "json", stdin=script, check=False)
-    assert (done.returncode, results(done.stdout)) == (1, [[{"v": 1}]])
+    # A script that cannot be cut into statements runs none of them.
+    ran = [] if "unclosed" in bad else [[{"v": 1}]]
+    assert (done.returncode, results(done.stdout)) == (1, ran)
     assert re.fullmatch(r"lakeflight: [^\n]+\n", done.stderr)
 
 

@@ -94,6 +94,11 @@ def common_tables(depth):
     return f"WITH t0 AS (SELECT 1 AS x){links} SELECT * FROM t{depth}"
 
 
+def subqueries_of_common_tables(depth):
+    links = "".join(f", t{n + 1} AS (SELECT (SELECT x FROM t{n}) x)" for n in range(depth))
+    return f"WITH t0 AS (SELECT 1 AS x){links} SELECT * FROM t{depth}"
+
+
 def joins(depth):
     links = "".join(f" JOIN t t{n} ON t{n}.x = t.x" for n in range(depth))
     return f"WITH t AS (SELECT 1 AS x) SELECT t.x FROM t{links}"
@@ -121,10 +126,11 @@ SHAPES = {
     "unions": nest("", "1", " UNION SELECT 1"),
     "intersections": nest("", "1", " INTERSECT SELECT 1"),
     "common tables": common_tables,
+    "subqueries of common tables": subqueries_of_common_tables,
     "joins": joins,
 }
 # As deep as the longest shape can go within the limit on size.
-DEEP = 25_000
+DEEP = 20_000
 
 
 def assert_alive(server):
@@ -142,7 +148,7 @@ def test_deep_sql_is_refused_and_shallow_sql_is_answered(server, sql, shape):
 
 @pytest.mark.parametrize("shape", SHAPES)
 def test_no_depth_in_between_overflows_the_stack(server, sql, shape):
-    for depth in 40, 200, 1000, 5000:
+    for depth in 11, 40, 200, 1000, 5000:
         try:
             assert sql.rows(SHAPES[shape](depth)) == [(1,)]
         except flight_sql.Error as error:

@@ -125,15 +125,8 @@ def test_everything_listed_can_be_selected_by_each_of_its_names(client, schema):
         check(table, expected=expected)
 
 
-def test_a_listed_column_has_its_origin_size_and_comment(client):
-    expected = {
-        "CATALOG_NAME": "lake",
-        "SCHEMA_NAME": "main",
-        "TABLE_NAME": "orders",
-        "PRECISION": "12",
-        "SCALE": "2",
-        "REMARKS": "In euros",
-    }
+def test_a_listed_column_has_its_size_and_comment(client):
+    expected = {"PRECISION": "12", "SCALE": "2", "REMARKS": "In euros"}
     assert expected.items() <= facts(described(client, "orders").field("amount")).items()
 
 

@@ -153,8 +153,9 @@ def test_list_actions_names_exactly_the_actions_that_exist(target, client):
     assert listed == set(filter(exists, listed | optional | {"RenewFlightEndpoint", "NoSuch"}))
 
 
-def test_cancel_flight_info_ends_a_running_stream(client):
-    sql = marked(seed.SLOW)
+@pytest.mark.parametrize("slow", [seed.SLOW, f"{seed.SLOW} WHERE a.n + b.n < 0"])
+def test_cancel_flight_info_ends_a_running_stream(client, slow):
+    sql = marked(slow)
     info = client.info(sql)
     call = client.get(info)
     eventually(lambda: client.states(sql) == ["running"], "the query to start")

@@ -37,7 +37,7 @@ class Timeline:
 
     def record(self, step):
         history = self.history
-        self.states.append(Recorded(step, history.current, raw_tables.joined(history.con)))
+        self.states.append(Recorded(step, dict(history.current), raw_tables.joined(history.con)))
 
     def look_at_table(self, ask):
         table = self.rng.choice(list(self.states[-1].tables))

@@ -20,6 +20,7 @@ CHANGES = [
     ('CREATE TABLE "a,b:""c" AS SELECT range AS n FROM range(20)', "fast"),
     ('ALTER TABLE "a,b:""c" RENAME TO u', "fast"),
     ("INSERT INTO u FROM range(20)", "fast"),
+    ("INSERT INTO u FROM range(30)", "fast"),
     ("ALTER TABLE t ADD COLUMN note VARCHAR", "fast"),
     ("CREATE VIEW v AS FROM t", "fast"),
     ("CALL ducklake_merge_adjacent_files('lake', 'u')", "full"),

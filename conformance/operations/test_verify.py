@@ -133,16 +133,16 @@ def test_a_reader_stays_right_during_an_upgrade(tmp_path):
     ids=["missing", "shorter", "longer"],
 )
 def test_each_damaged_file_is_named(damage, kind, lake):
-    # Now one data file has a delete file, and the other is needed only by older snapshots.
+    # Some of the data and delete files are now needed only by older snapshots.
     lake.con.execute("DELETE FROM t WHERE n < 15; DELETE FROM t WHERE n >= 20")
     program.run("import", lake.source, lake.catalog)
     assert verify(lake.catalog)["findings"] == []
     files = list((lake.directory / "data").rglob("*.parquet"))
-    assert len(files) == 3
+    assert len(files) == 4
     for file in files:
         damage(file)
     report = verify(lake.catalog)
-    assert kinds(report, "error") == [kind] * 3
+    assert kinds(report, "error") == [kind] * 4
     for file in files:
         assert any(file.name in finding["message"] for finding in report["findings"])
 

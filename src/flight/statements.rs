@@ -92,6 +92,8 @@ impl Service {
         let parameters =
             types.concrete().zip(1..).map(|(t, n)| Field::new(format!("${n}"), t.clone(), true));
         let parameter_schema = schema_bytes(&Schema::new(parameters.collect::<Vec<_>>()))?;
+        // JDBC takes a statement without a schema for an update.
+        let schema = schema.filter(|_| !request.is_command());
         let dataset_schema =
             schema.map(|schema| schema_bytes(&result_schema(&schema))).transpose()?;
         let is_update = Some(request.is_command());

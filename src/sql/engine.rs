@@ -17,6 +17,7 @@ use tokio::sync::Semaphore;
 use super::providers::EarlyTotals;
 use super::queries::Queries;
 use super::semantics::{CheckArithmetic, PreferFloats, checked_sum};
+use super::yielding::YieldAroundJoins;
 use crate::catalog::{Catalog, UTC, View};
 use crate::error::Result;
 use crate::lake::Storage;
@@ -162,6 +163,7 @@ fn session_state(
             Arc::new(CheckArithmetic),
         ])
         .with_optimizer_rule(Arc::new(EarlyTotals))
+        .with_physical_optimizer_rule(Arc::new(YieldAroundJoins))
         .build();
     state.register_udaf(checked_sum())?;
     let task_context = state.task_ctx();

@@ -20,6 +20,7 @@ mod table_functions;
 mod time_travel;
 mod views;
 pub mod wire;
+mod yielding;
 
 pub use engine::{Engine, EngineOptions};
 pub use execute::{Batches, STACK_BYTES, retry_if_changed, within_budget};

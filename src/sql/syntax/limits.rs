@@ -45,7 +45,7 @@ impl Meter {
             return ControlFlow::Break(error!(
                 Invalid,
                 "the SQL is too large: written out in full, it has over {MAX_SELECTS} SELECTs or \
-                 {MAX_EXPRESSIONS} expressions"
+                 {MAX_EXPRESSIONS} expressions, with those in nested subqueries counted many times"
             ));
         }
         ControlFlow::Continue(())
@@ -115,6 +115,8 @@ impl Visitor for Meter {
         self.add(Size { selects: 0, expressions: 1 })?;
         let repeats = match expr {
             Expr::Between { .. } => 2,
+            // The planner's checks visit a subquery again for each one around it.
+            Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => 3,
             Expr::InList { list, .. } if list.len() <= 3 => list.len().max(1),
             Expr::Function(function) => {
                 let name = function.name.to_string().to_ascii_lowercase();

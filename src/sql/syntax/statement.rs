@@ -57,7 +57,7 @@ pub fn parse(sql: &str) -> Result<Parsed> {
         }
         ast::Statement::Explain { statement: inner, describe_alias, .. } => {
             let ast::Statement::Query(query) = inner.as_mut() else {
-                bail!(Invalid, "only a query can be explained; Lakeflight is read-only");
+                bail!(ReadOnly, "only a query can be explained; Lakeflight is read-only");
             };
             let describes = *describe_alias != DescribeAlias::Explain;
             if describes {
