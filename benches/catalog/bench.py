@@ -63,7 +63,9 @@ class Bench:
         self.lines.append(f"| {what} | {figure} | {target} |")
         print(self.lines[-1], flush=True)
 
-    def bounded(self, what: str, value: float, limit: float, unit: str = "", also: str = "") -> None:
+    def bounded(
+        self, what: str, value: float, limit: float, unit: str = "", also: str = ""
+    ) -> None:
         """Notes a figure that should be at most `limit`."""
         figure = f"{value:.0f}" if value >= 100 else f"{value:.3g}"
         verdict = "" if value <= limit else ", **missed**"

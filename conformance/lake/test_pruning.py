@@ -200,3 +200,21 @@ def test_row_groups_and_pages_are_skipped(tmp_path):
             sql = f"SELECT v FROM {table} WHERE id BETWEEN 72000 AND 72002"
             assert reader.values(sql) == [72000, 72002]
             assert 0 < metric(reader.plan(sql), "file_rows_read") <= 5000, table
+
+
+def test_bounds_in_another_form_than_the_values_prune_nothing(tmp_path):
+    lake = Lake(tmp_path)
+    rows = pa.table({"id": [1, 2], "b": [b"AB", b"CD"], "g": pa.array([0.7, 0.7], pa.float32())})
+    pq.write_table(rows, tmp_path / "added.parquet")
+    lake.run(
+        "CREATE TABLE added (id BIGINT, b BLOB, g DOUBLE)",
+        f"CALL ducklake_add_data_files('lake', 'added', '{tmp_path}/added.parquet')",
+        "CREATE TABLE lossy (id BIGINT, h HUGEINT)",
+        "ALTER TABLE lossy SET PARTITIONED BY (h)",
+        "INSERT INTO lossy SELECT 1, 9007199254740993 FROM range(20)",
+    )
+    with lake.serve() as reader:
+        assert reader.values("SELECT id FROM added WHERE b = 'AB'::BYTEA") == [1]
+        assert reader.values("SELECT id FROM added WHERE g < 0.7") == [1, 2]
+        (stored,) = reader.values("SELECT DISTINCT h FROM lossy")
+        assert reader.values(f"SELECT count(*) FROM lossy WHERE h = {stored}") == [20]

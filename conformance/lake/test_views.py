@@ -40,6 +40,9 @@ ORDINARY = [
     "SELECT id FROM sales.t WHERE id IN (SELECT n FROM main.t)",
     "WITH big AS (SELECT id FROM sales.t WHERE amount > 1500) SELECT max(id) AS top FROM big",
     "SELECT id FROM t ORDER BY id DESC LIMIT 2",
+    "SELECT id, day + INTERVAL 36 HOUR AS later, year(day) AS y, length(s) AS n FROM t",
+    "SELECT id FROM t WHERE TIMESTAMP '2024-03-01' - day::TIMESTAMP > INTERVAL 60 DAY",
+    "SELECT upper('ß') AS a, lower('ΟΔΟΣ') AS b, trim('\u00a0x ') AS c, rtrim('x\u3000') AS e",
     "SELECT id, row_number() OVER (PARTITION BY n ORDER BY id) AS place FROM t",
 ]
 
@@ -75,6 +78,9 @@ EXPRESSIONS = [
     *["date_part('dow', day)", "date_part('isodow', day)", "extract(epoch FROM day)", "year(day)"],
     *["date_part('millennium', day)", "strftime(day, '%d.%m')", "date_diff('day', day, day)"],
     *["date_part('second', TIMESTAMP '2024-01-01 00:00:01.5')"],
+    *["hour(TIMESTAMP '2024-03-01 05:00:00' - day::TIMESTAMP)", "CAST('5' AS INTERVAL)"],
+    *["CAST(day || ' 12:00:00+02' AS TIMESTAMP)", "day::TIMESTAMP = '2024-02-29 00:00:00+02'"],
+    *["length(l)", "trunc(9007199254740993)", "lag(n, 1, 0.5) OVER (ORDER BY id)"],
     *["l[1]", "l[-1]", "l[1:2]", "len(l)", "l || [9]", "list_transform(l, lambda e: e + 1)"],
     *["array_length(l)", "array_to_string(l, ',')", "{'a': n}", "typeof(n)", "twice(n)"],
     *["avg(d) OVER ()", "median(id * id) OVER ()", "sum(n) OVER (ORDER BY n DESC)"],
@@ -85,6 +91,8 @@ TRICKY = [
     "SELECT id FROM t ORDER BY n DESC, id LIMIT 1",
     "SELECT id FROM t ORDER BY n, id LIMIT 1",
     "SELECT id + 1, upper(s), n IS NULL FROM t",
+    "SELECT -id AS id FROM t ORDER BY id + 0 LIMIT 1",
+    "SELECT id FROM t FULL JOIN (SELECT 9 AS id) USING (id)",
     "SELECT id, id FROM t",
     "SELECT id + 1 AS a, a * 2 AS b FROM t",
     "SELECT * EXCLUDE (l) REPLACE (n + 1 AS n) FROM t",

@@ -8,13 +8,14 @@ import pytest
 from harness import duck, postgres_tls, program, raw_tables, tls
 from harness.observe import eventually, metric
 
-from .commands import LIVE, failure, select, served_tables
+from .commands import LIVE, failure, listing, select, served_tables
 
 PASSWORD = "hunter 2'@/:?\\%"
 QUOTED = "'hunter 2\\'@/:?\\\\%'"
 ENCODED = urllib.parse.quote(PASSWORD, safe="")
 LOGIN = "postgres:host=127.0.0.1 port={port} dbname=single password={quoted}"
 COUNT = "SELECT count(*) FROM t"
+ANY_PORT = ["--listen", "127.0.0.1:0"]
 
 
 def attach(server, database, schema):
@@ -195,3 +196,13 @@ def test_a_follower_outlives_a_restart_of_its_source(server, fill, tmp_path):
             con.execute("INSERT INTO t VALUES (2)")
         eventually(lambda: writer.rows(COUNT) == [(2,)], "the commit after the restart")
         assert "hunter" not in writer.log()
+
+
+def test_a_follower_that_cannot_reach_its_source_fences_nobody(fill, tmp_path):
+    catalog, good = tmp_path / "catalog", fill(f"{LOGIN} user=encrypted")
+    with program.serve(catalog, "--follow", good, *LIVE):
+        before = listing(catalog)
+        assert "typo" in failure("serve", catalog, "--follow", f"{good} dbname=typo", *ANY_PORT)
+        with program.serve(catalog, "--follow", fill(f"{good} port={{closed}}"), *LIVE) as other:
+            assert "cannot sync" in other.log()
+            assert listing(catalog) == before

@@ -1,6 +1,8 @@
 """What a sync writes, which path it takes, what it refuses, and how it bears an outage."""
 
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -206,3 +208,26 @@ def test_a_locked_duckdb_file_is_named_and_followed_once_it_is_free(duckdb_file,
         assert writer.rows(COUNT) == [(1,)]
         con.execute("USE memory; DETACH lake")
         eventually(lambda: writer.rows(COUNT) == [(2,)], "the commit made under the lock")
+
+
+def test_a_replica_stops_when_another_catalog_takes_the_place_of_its_own(lake):
+    with program.serve(lake.catalog, *LIVE) as replica:
+        await_polls(replica, 1)
+        shutil.rmtree(lake.catalog)
+        lake.con.execute("INSERT INTO t FROM range(100)")
+        program.run("import", lake.source, lake.catalog)
+        assert replica.process.wait(60) == 1
+        assert "replaced" in replica.log()
+
+
+def test_commits_in_wal_mode_are_seen_through_a_link(lake, tmp_path):
+    link = tmp_path / "link.sqlite"
+    link.symlink_to(lake.file)
+    count = "SELECT count(*) FROM ducklake_metadata"
+    with closing(sqlite3.connect(lake.file, isolation_level=None)) as lite:
+        lite.execute("PRAGMA journal_mode = WAL")
+        with program.serve(link, "--poll", "5ms") as server:
+            for number in range(10):
+                lite.execute("INSERT INTO ducklake_metadata (key, value) VALUES (?, '')", [number])
+                expected = lite.execute(count).fetchall()
+                eventually(lambda rows=expected: server.rows(count) == rows, "the commit")

@@ -157,3 +157,11 @@ def test_moved_files_are_found_by_the_data_path(lake, tmp_path):
 def test_a_mistyped_catalog_is_not_created(command, tmp_path):
     assert "absent" in failure(*command, tmp_path / "absent")
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_flipped_bit_in_the_store_is_reported(lake):
+    table = max((lake.catalog / "compacted").iterdir(), key=lambda file: file.stat().st_size)
+    content = bytearray(table.read_bytes())
+    content[100] ^= 1
+    table.write_bytes(content)
+    assert kinds(verify(lake.catalog), "error") == ["damaged_store"]

@@ -1,5 +1,6 @@
 """Past each budget: a refusal that names the flag, while other work carries on."""
 
+import pyarrow as pa
 import pytest
 
 from harness import accounts, ipc, program, seed
@@ -36,6 +37,8 @@ def wait_until_idle(server):
             "--query-memory",
             "SELECT cardinality(array_agg(repeat('x', 1000) || CAST(n AS VARCHAR))) FROM numbers",
         ),
+        ("--query-memory", "SELECT length(repeat('x', 150000000))"),
+        ("--query-memory", "SELECT cardinality(range(10000000000))"),
         ("--max-result-size", "SELECT n FROM numbers"),
         ("--max-sql-size", f"SELECT '{'x' * 5000}'"),
     ],
@@ -46,6 +49,14 @@ def test_a_query_past_a_budget_is_refused_and_the_next_one_runs(tight, connect, 
     with exhausted(flag):
         client.run(sql)
     assert client.run("SELECT * FROM orders ORDER BY amount").num_rows == seed.ORDERS
+
+
+def test_bound_values_count_against_the_memory_budget(start, connect):
+    client = connect(start("--query-memory", "16MiB"))
+    handle = client.prepare("SELECT length(?)").handle
+    repeated = pa.DictionaryArray.from_arrays([0] * 1000, ["x" * 300_000])
+    with exhausted("--query-memory"):
+        client.bind(handle, ipc.parameters(repeated))
 
 
 def test_a_sort_larger_than_the_memory_budget_spills(tight, connect):

@@ -5,7 +5,7 @@ from contextlib import suppress
 import grpc
 import pytest
 
-from harness import accounts, ipc, seed
+from harness import accounts, ipc, program, seed
 from harness.observe import eventually, metric
 from harness.protocol import refused
 
@@ -92,9 +92,29 @@ def test_an_idle_session_expires_and_says_once_that_its_settings_are_gone(start,
     client = connect(server)
     client.update("USE sales")
     eventually(lambda: metric(server.metrics_url, "lakeflight_sessions") == 0, "the expiry")
+    client.action("CloseSession")
     with refused("FAILED_PRECONDITION"):
         client.value(COUNT)
     assert client.value(COUNT) == seed.ORDERS
+
+
+def test_adbc_keeps_its_snapshot_through_a_restart(catalog):
+    def count(connection):
+        with connection.cursor() as cursor:
+            cursor.execute(COUNT)
+            return cursor.fetchall()
+
+    with program.serve(catalog) as first:
+        connection = first.connect(autocommit=True)
+        with connection.cursor() as cursor:
+            cursor.execute(f"SET snapshot = {seed.EARLY}")
+            cursor.fetchall()
+    with program.serve(catalog, "--listen", first.url.removeprefix("grpc://")), connection:
+        assert count(connection) == [(seed.EARLY_ORDERS,)]
+        connection.adbc_connection.set_options(
+            **{"adbc.flight.sql.session.optionerase.snapshot": ""}
+        )
+        assert count(connection) == [(seed.ORDERS,)]
 
 
 @pytest.mark.parametrize(

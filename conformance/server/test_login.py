@@ -151,6 +151,19 @@ def test_failed_log_ins_lock_out_that_name_and_no_other(start, connect, users_fi
     assert connect(server).log_in("bob", PASSWORDS["bob"]).value("SELECT 1") == 1
 
 
+def test_a_log_in_that_is_abandoned_counts_as_failed(start, connect, users_file):
+    client = connect(start("--users-file", users_file, "--max-failed-logins", 2))
+    handshake = client.channel.stream_stream("/arrow.flight.protocol.FlightService/Handshake")
+    wrong = [("authorization", basic("alice", "wrong"))]
+
+    def is_locked_out():
+        with pytest.raises(grpc.RpcError) as failure:
+            list(handshake(iter([b""]), timeout=0.01, metadata=wrong))
+        return failure.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+
+    eventually(is_locked_out, "the lock-out")
+
+
 def test_no_secret_reaches_the_log_an_error_or_the_help(start, connect):
     env = accounts.alice_only()
     server = start(env=env)

@@ -14,6 +14,7 @@ pub mod paths;
 mod rows;
 mod snapshots;
 mod view;
+mod watch;
 
 pub use batch::{UTC, arrow_schema};
 pub use cache::Piece;
@@ -27,14 +28,13 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail};
 use crate::format::key::KeyRange;
 use crate::store::{Location, Reader};
 use cache::Cache;
 
 /// How many commits a view can fall behind before all of its reads count as changed.
 const LOGGED_COMMITS: usize = 256;
-const WATCH_EVERY: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug)]
 pub struct CatalogOptions {
@@ -63,6 +63,8 @@ pub struct Catalog {
     directories: Mutex<directory::Recent>,
     /// When the store last answered.
     reached_at: Mutex<Instant>,
+    /// Why the catalog can be followed no more.
+    lost: tokio::sync::watch::Sender<Option<Error>>,
 }
 
 /// The cache always holds rows of `head`'s state.
@@ -92,8 +94,9 @@ impl Catalog {
             loading: Mutex::default(),
             directories: Mutex::default(),
             reached_at: Mutex::new(Instant::now()),
+            lost: tokio::sync::watch::Sender::new(None),
         });
-        tokio::spawn(watch_store(Arc::downgrade(&catalog), location.clone()));
+        tokio::spawn(watch::watch_store(Arc::downgrade(&catalog), location.clone()));
         let weak = Arc::downgrade(&catalog);
         tokio::spawn(async move {
             // The timeout covers a wake-up that comes just before the state that it announces.
@@ -115,6 +118,17 @@ impl Catalog {
     /// The time since the store was last seen to have nothing newer.
     pub fn lag(&self) -> Duration {
         self.reached_at.lock().elapsed()
+    }
+
+    /// Ends if the catalog is replaced, or takes a form that this program cannot read.
+    pub async fn lost(&self) -> Error {
+        let mut lost = self.lost.subscribe();
+        loop {
+            if let Some(error) = lost.borrow_and_update().clone() {
+                return error;
+            }
+            let _ = lost.changed().await;
+        }
     }
 
     pub fn cached_bytes(&self) -> usize {
@@ -156,30 +170,6 @@ impl Catalog {
             *slot = Arc::downgrade(&lock);
             lock
         })
-    }
-}
-
-/// SlateDB's reader serves its last state and tells nobody when its polls fail, so this asks too.
-async fn watch_store(catalog: Weak<Catalog>, location: Location) {
-    let mut was_down = false;
-    while let Some(pause) = catalog.upgrade().map(|catalog| catalog.options.poll.max(WATCH_EVERY)) {
-        tokio::time::sleep(pause).await;
-        let Some(catalog) = catalog.upgrade() else { break };
-        let reached = match location.has_database().await {
-            Ok(true) => catalog.refresh().await,
-            Ok(false) => Err(error!(NotFound, "{location} is gone")),
-            Err(error) => Err(error),
-        };
-        match (&reached, std::mem::replace(&mut was_down, reached.is_err())) {
-            (Err(error), false) => {
-                tracing::warn!(%error, "cannot follow the catalog; serving its last state")
-            }
-            (Ok(()), true) => tracing::info!("following the catalog again"),
-            _ => {}
-        }
-        if reached.is_ok() {
-            *catalog.reached_at.lock() = Instant::now();
-        }
     }
 }
 

@@ -95,7 +95,7 @@ pub async fn bind(flags: &ServerFlags) -> Result<Server> {
     .await
 }
 
-/// Serves until a signal, or until the follower is fenced. `greet` gets the server's URL.
+/// Serves until a signal, or until the catalog is lost to another. `greet` gets the server's URL.
 pub async fn serve(
     server: Server,
     flags: &ServerFlags,
@@ -130,7 +130,7 @@ pub async fn serve(
     let _ = server.metrics_address.map(|address| say!("Metrics on http://{address}/metrics"));
     let _ = greet(&url);
 
-    let (poll, mut fenced) = (flags.lake.poll, None);
+    let (poll, catalog, mut failure) = (flags.lake.poll, engine.catalog.clone(), None);
     let stop = async {
         let following = async {
             let Some(follower) = follower else { return std::future::pending().await };
@@ -139,11 +139,12 @@ pub async fn serve(
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
-            error = following => fenced = Some(error),
+            error = following => failure = Some(error),
+            error = catalog.lost() => failure = Some(error),
         }
     };
     server.serve(engine, lag, stop).await?;
-    fenced.map_or(Ok(()), Err)
+    failure.map_or(Ok(()), Err)
 }
 
 fn tls(flags: &AccessFlags) -> Result<Option<Tls>> {

@@ -49,6 +49,11 @@ impl Service {
         action: Action,
     ) -> Result<Option<Vec<u8>>, Status> {
         let body = action.body.as_ref();
+        if ["CreatePreparedStatement", "GetSessionOptions", "SetSessionOptions"]
+            .contains(&action.r#type.as_str())
+        {
+            self.sessions.check_not_lost(caller)?;
+        }
         Ok(match action.r#type.as_str() {
             "CreatePreparedStatement" => {
                 let request: ActionCreatePreparedStatementRequest = unpack(body)?;
@@ -103,7 +108,7 @@ impl Service {
                 let handle = statement.prepared_statement_handle;
                 self.sessions
                     .prepared(caller, &handle)?
-                    .bind(&self.parameters(first, data).await?)?;
+                    .bind(&self.parameters(first, data).await?, &self.engine)?;
                 return Ok(DoPutPreparedStatementResult {
                     prepared_statement_handle: Some(handle),
                 }
@@ -112,7 +117,7 @@ impl Service {
             Command::CommandPreparedStatementUpdate(statement) => {
                 let prepared =
                     self.sessions.prepared(caller, &statement.prepared_statement_handle)?;
-                prepared.bind(&self.parameters(first, data).await?)?;
+                prepared.bind(&self.parameters(first, data).await?, &self.engine)?;
                 prepared.request(caller).0
             }
             Command::CommandStatementUpdate(update) => {

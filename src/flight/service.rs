@@ -51,13 +51,24 @@ impl Service {
         let mut call = self.calls.start(method);
         let reply = async {
             let (claims, connection) = self.identify(&headers, &extensions).await?;
-            let minted = claims.session.try_into().ok().map(u128::from_be_bytes);
-            let caller = self.sessions.caller(
-                claims.user.into(),
-                minted.or_else(|| cookie(&headers)),
-                &connection,
-            )?;
+            let minted = claims.session.as_slice().try_into().ok().map(u128::from_be_bytes);
+            let (named, carried) =
+                (minted.or_else(|| cookie(&headers)), claims.settings.clone().unwrap_or_default());
+            let caller =
+                self.sessions.caller(claims.user.as_str().into(), named, carried, &connection);
+            // Actions decide for themselves, so that the one error is not spent on tidying up.
+            if !matches!(method, "DoAction" | "DoGet") {
+                self.sessions.check_not_lost(&caller)?;
+            }
             let mut response = Response::new(answer(&caller, message).await?);
+            // ADBC takes its token from any reply.
+            if let Some(claims) = caller.revised_claims(claims) {
+                set_header(
+                    &mut response,
+                    "authorization",
+                    &format!("Bearer {}", self.login.token(&claims)),
+                )?;
+            }
             if minted.is_none() {
                 let cookie = format!("{COOKIE}={:032x}; HttpOnly", self.sessions.cookie(&caller));
                 set_header(&mut response, "set-cookie", &cookie)?;

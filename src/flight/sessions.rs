@@ -2,13 +2,14 @@
 //!
 //! A session is stored only once it has something to remember.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
 use super::connection::Connection;
+use super::login::{Claims, Revision};
 use super::statements::PreparedStatement;
 use crate::error::{Result, bail, error};
 use crate::sql::Settings;
@@ -25,6 +26,9 @@ pub struct Caller {
     session: u128,
     /// Set if the session is the connection's.
     connection: Option<Weak<Connection>>,
+    revised_at: i64,
+    /// What this call has changed the settings to.
+    revision: Mutex<Option<Revision>>,
 }
 
 pub struct Sessions {
@@ -39,11 +43,11 @@ struct State {
     live: HashMap<Key, Session>,
     /// Sessions that expired with settings, whose owners have not been told. When the first set
     /// is full it replaces the second.
-    lost: [HashSet<Key>; 2],
+    lost: [HashMap<Key, i64>; 2],
 }
 
 struct Session {
-    settings: Settings,
+    revision: Revision,
     prepared: HashMap<Vec<u8>, Arc<PreparedStatement>>,
     connection: Option<Weak<Connection>>,
     last_used: Instant,
@@ -58,13 +62,15 @@ impl Sessions {
         self.state.lock().live.len()
     }
 
-    /// `named` is the session that the call's token or cookie gives.
+    /// `named` is the session that the call's token or cookie gives, and `carried` the token's copy
+    /// of its settings. The newer of that copy and ours holds.
     pub fn caller(
         &self,
         user: Arc<str>,
         named: Option<u128>,
+        carried: Revision,
         connection: &Arc<Connection>,
-    ) -> Result<Caller> {
+    ) -> Caller {
         let (mut state, mut own) = (self.state.lock(), connection.session.lock());
         // Once its cookie has come back, a session is no longer for others behind the same proxy.
         let is_claimed = |session: &Session| session.connection.is_none();
@@ -72,24 +78,36 @@ impl Sessions {
             *own = rand::random();
         }
         let key = (user, named.unwrap_or(*own));
-        if state.lost.iter_mut().any(|lost| lost.remove(&key)) {
+        let stored = state.live.get_mut(&key).map(|session| {
+            session.last_used = Instant::now();
+            session.connection = session.connection.take().filter(|_| named.is_none());
+            session.revision.clone()
+        });
+        let Revision { at, schema, snapshot } =
+            stored.filter(|stored| stored.at > carried.at).unwrap_or(carried);
+        let connection = named.is_none().then(|| Arc::downgrade(connection));
+        let settings = Settings { schema, snapshot };
+        Caller {
+            user: key.0,
+            session: key.1,
+            settings,
+            connection,
+            revised_at: at,
+            revision: Mutex::default(),
+        }
+    }
+
+    /// Fails, once, if the caller's settings went when its session expired.
+    pub fn check_not_lost(&self, caller: &Caller) -> Result<()> {
+        let lost_at =
+            self.state.lock().lost.iter_mut().filter_map(|lost| lost.remove(&caller.key())).max();
+        if lost_at > Some(caller.revised_at) {
             bail!(
                 NotReady,
                 "the session was idle past --session-timeout and has expired; set its schema and snapshot again"
             );
         }
-        let settings = state.live.get_mut(&key).map(|session| {
-            session.last_used = Instant::now();
-            session.connection = session.connection.take().filter(|_| named.is_none());
-            session.settings.clone()
-        });
-        let connection = named.is_none().then(|| Arc::downgrade(connection));
-        Ok(Caller {
-            user: key.0,
-            session: key.1,
-            settings: settings.unwrap_or_default(),
-            connection,
-        })
+        Ok(())
     }
 
     /// The session that the caller's next call should name, if it keeps cookies.
@@ -104,7 +122,7 @@ impl Sessions {
             return Ok(());
         }
         self.update(caller, |session| {
-            session.settings = settings;
+            session.revision = caller.revise(settings);
             Ok(())
         })
     }
@@ -144,6 +162,7 @@ impl Sessions {
     }
 
     pub fn close(&self, caller: &Caller) {
+        caller.revise(Settings::default());
         let removed = self.state.lock().live.remove(&caller.key());
         drop(removed);
     }
@@ -155,11 +174,11 @@ impl Sessions {
             if session.is_abandoned() {
                 return idle < COOKIE_GRACE.min(self.timeout);
             }
-            if idle >= self.timeout && session.settings != Settings::default() {
+            if idle >= self.timeout && session.has_settings() {
                 if lost[0].len() >= self.max_sessions.max(10_000) {
-                    *lost = [HashSet::new(), std::mem::take(&mut lost[0])];
+                    *lost = [HashMap::new(), std::mem::take(&mut lost[0])];
                 }
-                lost[0].insert(key.clone());
+                lost[0].insert(key.clone(), session.revision.at);
             }
             idle < self.timeout
         });
@@ -185,7 +204,7 @@ impl Sessions {
             }
         }
         change(live.entry(caller.key()).or_insert_with(|| Session {
-            settings: Settings::default(),
+            revision: Revision::default(),
             prepared: HashMap::new(),
             connection: caller.connection.clone(),
             last_used: Instant::now(),
@@ -197,6 +216,17 @@ impl Caller {
     fn key(&self) -> Key {
         (self.user.clone(), self.session)
     }
+
+    fn revise(&self, Settings { schema, snapshot }: Settings) -> Revision {
+        let at = chrono::Utc::now().timestamp_micros().max(self.revised_at.saturating_add(1));
+        self.revision.lock().insert(Revision { at, schema, snapshot }).clone()
+    }
+
+    /// The claims for the client's next calls, if this one changed the settings.
+    pub fn revised_claims(&self, claims: Claims) -> Option<Claims> {
+        let settings = Some(self.revision.lock().take()?);
+        Some(Claims { session: self.session.to_be_bytes().into(), settings, ..claims })
+    }
 }
 
 impl Session {
@@ -205,6 +235,10 @@ impl Session {
     }
 
     fn is_blank(&self) -> bool {
-        self.prepared.is_empty() && self.settings == Settings::default()
+        self.prepared.is_empty() && !self.has_settings()
+    }
+
+    fn has_settings(&self) -> bool {
+        self.revision.schema.is_some() || self.revision.snapshot.is_some()
     }
 }

@@ -12,6 +12,7 @@ use arrow_flight::sql::Command;
 use arrow_flight::{FlightDescriptor, FlightEndpoint, FlightInfo};
 use bytes::Bytes;
 use datafusion::common::ScalarValue;
+use datafusion::execution::memory_pool::MemoryReservation;
 use futures::stream::{self, StreamExt};
 use parking_lot::Mutex;
 use tonic::Status;
@@ -24,7 +25,7 @@ use super::sessions::Caller;
 use super::tickets::Ticket;
 use crate::error::{Result, bail};
 use crate::sql::parameters::ExpectedTypes;
-use crate::sql::{Batches, Plan, Request};
+use crate::sql::{Batches, Engine, Plan, Request};
 
 /// How long a replica waits to reach the state of another's ticket.
 const CATCH_UP: Duration = Duration::from_secs(10);
@@ -38,15 +39,15 @@ pub struct PreparedStatement {
     bound: Mutex<Option<Bound>>,
 }
 
-#[derive(Clone)]
 struct Bound {
     rows: Vec<Arc<[ScalarValue]>>,
     /// As the client sent them, for the ticket.
     stream: Bytes,
+    _memory: MemoryReservation,
 }
 
 impl PreparedStatement {
-    pub fn bind(&self, batches: &[RecordBatch]) -> Result<()> {
+    pub fn bind(&self, batches: &[RecordBatch], engine: &Engine) -> Result<()> {
         // An update with no parameters still sends a schema with no columns.
         let Some(first) = batches.first().filter(|first| first.num_columns() > 0) else {
             *self.bound.lock() = None;
@@ -56,11 +57,20 @@ impl PreparedStatement {
         *self.bound.lock() = None;
         let (mut rows, mut stream) =
             (Vec::new(), StreamWriter::try_new(Vec::new(), &first.schema())?);
+        let memory = engine.reserve_memory("bound parameters");
         for batch in batches {
-            rows.extend(self.types.bind(batch)?);
+            // A row at a time, as one dictionary value can stand in every row.
+            for row in 0..batch.num_rows() {
+                for values in self.types.bind(&batch.slice(row, 1))? {
+                    memory.try_grow(values.iter().map(ScalarValue::size).sum())?;
+                    rows.push(values);
+                }
+            }
             stream.write(batch)?;
         }
-        *self.bound.lock() = Some(Bound { rows, stream: stream.into_inner()?.into() });
+        let stream = Bytes::from(stream.into_inner()?);
+        memory.try_grow(stream.len())?;
+        *self.bound.lock() = Some(Bound { rows, stream, _memory: memory });
         Ok(())
     }
 
@@ -70,8 +80,12 @@ impl PreparedStatement {
 
     /// A statement runs under the session's settings of now, not of when it was prepared.
     pub fn request(&self, caller: &Caller) -> (Request, Option<Bytes>) {
-        let (parameters, stream) =
-            self.bound.lock().clone().map(|bound| (bound.rows, bound.stream)).unzip();
+        let (parameters, stream) = self
+            .bound
+            .lock()
+            .as_ref()
+            .map(|bound| (bound.rows.clone(), bound.stream.clone()))
+            .unzip();
         let (settings, parameters) = (caller.settings.clone(), parameters.unwrap_or_default());
         (Request { settings, parameters, ..self.request.clone() }, stream)
     }

@@ -100,22 +100,24 @@ fn scalar(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         }
         _ => checked_cast(array, to)?,
     };
-    // Arrow sorts a NaN with its sign bit set below every number; DuckDB has one NaN, on top.
-    macro_rules! with_one_nan {
-        ($arrow:ty, $float:ty) => {{
-            let floats = converted.as_primitive::<$arrow>();
-            if floats.values().iter().fold(false, |found, float| found | float.is_nan()) {
+    Ok(with_one_nan(converted))
+}
+
+/// Arrow sorts a NaN with its sign bit set below every number; DuckDB has one NaN, on top.
+pub fn with_one_nan(array: ArrayRef) -> ArrayRef {
+    macro_rules! replace {
+        ($arrow:ty, $float:ty) => {
+            if let Some(floats) = array.as_primitive_opt::<$arrow>()
+                && floats.values().iter().fold(false, |found, float| found | float.is_nan())
+            {
                 let one = |float: $float| if float.is_nan() { <$float>::NAN } else { float };
-                return Ok(Arc::new(floats.unary::<_, $arrow>(one)));
+                return Arc::new(floats.unary::<_, $arrow>(one));
             }
-        }};
+        };
     }
-    match to {
-        DataType::Float32 => with_one_nan!(Float32Type, f32),
-        DataType::Float64 => with_one_nan!(Float64Type, f64),
-        _ => {}
-    }
-    Ok(converted)
+    replace!(Float32Type, f32);
+    replace!(Float64Type, f64);
+    array
 }
 
 /// Multiplies by a ratio, keeping plus and minus `infinity` infinite.

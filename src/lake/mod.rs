@@ -19,7 +19,7 @@ pub mod stats;
 mod storage;
 mod table;
 
-pub use conform::checked_cast;
+pub use conform::{checked_cast, with_one_nan};
 pub use files::Selection;
 pub use storage::{Storage, missing_file};
 pub use table::LakeTable;

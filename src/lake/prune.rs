@@ -65,10 +65,19 @@ async fn bounds(table: &LakeTable, column: &Column, files: &[DataFile]) -> Resul
         !(column.data_type.is_floating() && past_types.iter().any(|t| *t != column.type_name));
     let ids = files.iter().map(|file| file.id);
     let statistics = column_statistics(&table.view, table.id, column, ids).await?;
-    let from_statistic = |statistic| match statistic {
+    let from_statistic = |(statistic, file): (Statistic, &DataFile)| match statistic {
+        // A registered file's bounds are in its own type's text, and a blob's are not in hex.
+        Statistic::Value { .. }
+            if file.mapping_id.is_some() && column.data_type == DataType::Binary =>
+        {
+            unknown.clone()
+        }
         Statistic::Value { min, max, null_count, contains_nan } => {
-            let (min, max) =
-                if is_exact { (min, max) } else { (loosen(min, -1.0), loosen(max, 1.0)) };
+            let (min, max) = if is_exact && file.mapping_id.is_none() {
+                (min, max)
+            } else {
+                (loosen(min, -1.0), loosen(max, 1.0))
+            };
             // Bounds leave out NaN, which sorts above every number.
             let may_hold_nan = column.data_type.is_floating() && contains_nan != Some(false);
             let max = if may_hold_nan { null.clone() } else { max };
@@ -81,7 +90,7 @@ async fn bounds(table: &LakeTable, column: &Column, files: &[DataFile]) -> Resul
         }
         _ => unknown.clone(),
     };
-    let mut bounds: Vec<Bounds> = statistics.into_iter().map(from_statistic).collect();
+    let mut bounds: Vec<Bounds> = statistics.into_iter().zip(files).map(from_statistic).collect();
 
     let can_bucket = bucket::is_predictable(past_types.iter().map(String::as_str));
     let keys = table.view.read(&PARTITION_COLUMN, &[table.id]).await?;
@@ -117,7 +126,15 @@ impl Bounds {
         let bounds = match (transform, value) {
             _ if !self.min.is_null() || column.data_type.is_floating() => None,
             ("identity", None) => return self.null_count = Some(file.record_count),
-            ("identity", Some(_)) if column.data_type == DataType::Binary => None,
+            // Parquet keeps 128-bit integers and intervals less exactly than the catalog does.
+            ("identity", Some(_))
+                if matches!(
+                    column.data_type,
+                    DataType::Binary | DataType::Decimal256(..) | DataType::Interval(_)
+                ) =>
+            {
+                None
+            }
             ("identity", Some(text)) => parse(text).zip(parse(text)),
             // A day of slack, because the year of a timestamptz is that of the writer's zone.
             ("year", Some(text)) => {

@@ -181,6 +181,9 @@ impl Binder {
                 let provider = Arc::new(CatalogTable::new(&self.view, table, at));
                 scan(format!("{}@{}", table.name, snapshot().await?), provider)?
             }
+            BuiltIn::Report("queries") if at.is_some() => {
+                bail!(Invalid, "AT cannot apply to {name}")
+            }
             BuiltIn::Report("queries") => {
                 scan("queries()".into(), in_memory(self.engine.queries.of_user(&self.user)?)?)?
             }

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryReservation};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::registry::FunctionRegistry;
@@ -16,7 +16,9 @@ use tokio::sync::Semaphore;
 
 use super::providers::EarlyTotals;
 use super::queries::Queries;
-use super::semantics::{CheckArithmetic, PreferFloats, checked_sum};
+use super::semantics::{
+    CheckArithmetic, CompareIntervals, GROWING_FUNCTIONS, PreferFloats, bounded, checked_sum,
+};
 use super::yielding::YieldAroundJoins;
 use crate::catalog::{Catalog, UTC, View};
 use crate::error::Result;
@@ -105,6 +107,11 @@ impl Engine {
         self.states[effort as usize].1.clone()
     }
 
+    /// An empty share of `--query-memory`.
+    pub fn reserve_memory(&self, purpose: &str) -> MemoryReservation {
+        MemoryConsumer::new(purpose).register(self.states[0].1.memory_pool())
+    }
+
     /// Warns, once each, of what RockLake's record shows that it lost.
     pub(super) async fn log_losses(&self, view: &View) {
         let snapshot = view.head().current_snapshot();
@@ -161,11 +168,15 @@ fn session_state(
             Arc::new(PreferFloats),
             Arc::new(TypeCoercion::new()),
             Arc::new(CheckArithmetic),
+            Arc::new(CompareIntervals),
         ])
         .with_optimizer_rule(Arc::new(EarlyTotals))
         .with_physical_optimizer_rule(Arc::new(YieldAroundJoins))
         .build();
     state.register_udaf(checked_sum())?;
+    for name in GROWING_FUNCTIONS {
+        state.register_udf(bounded(state.udf(name)?, limits.query_memory / 4))?;
+    }
     let task_context = state.task_ctx();
     Ok((state, task_context))
 }

@@ -46,7 +46,8 @@ impl Engine {
         });
         let permit = permit.inspect_err(|error| running.end(Some(error)))?;
         let (sender, mut receiver) = mpsc::channel(2);
-        let (engine, runtime) = (self.clone(), runtime(plan.effort != Effort::Light)?);
+        let (engine, runtime) =
+            (self.clone(), runtime(plan.effort != Effort::Light || plan.request.may_be_slow())?);
         let _entered = runtime.enter();
         let task = SpawnedTask::spawn(async move {
             let outcome = guarded(&engine.options, engine.send_rows(plan, &sender, &running)).await;

@@ -126,10 +126,9 @@ impl Listing {
     }
 
     async fn planned_columns(&self, target: Target<'_>) -> Result<Vec<ListedColumn>> {
-        let snapshot = self.directory.snapshot;
         let bound = match target {
             Target::BuiltIn(BuiltIn::Stored(table)) => return columns_of(arrow_schema(table)),
-            Target::BuiltIn(built_in) => self.binder.built_in(built_in, Some(snapshot)).await?,
+            Target::BuiltIn(built_in) => self.binder.built_in(built_in, None).await?,
             Target::Lake(relation) => self.binder.relation(&self.directory, relation).await?,
         };
         let mut columns = columns_of(self.binder.analyzed(bound.plan)?.schema().as_arrow())?;

@@ -21,6 +21,7 @@ use crate::lake::checked_cast;
 
 /// Each row runs the statement once.
 pub const MAX_ROWS: usize = 1000;
+const MAX_GUESSES: usize = 8;
 
 /// Counts from zero.
 pub fn index(placeholder: &str) -> Option<usize> {
@@ -28,16 +29,16 @@ pub fn index(placeholder: &str) -> Option<usize> {
 }
 
 /// What each parameter is compared with or stands for, where that tells its type.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct ExpectedTypes {
     types: Vec<Option<DataType>>,
     /// In `total / ?`, the other operand's type is a guess that must not change 2.0 into 2.
-    in_arithmetic: HashSet<usize>,
+    guessed: HashSet<usize>,
 }
 
 impl ExpectedTypes {
     pub fn unknown(count: usize) -> Self {
-        Self { types: vec![None; count], in_arithmetic: HashSet::new() }
+        Self { types: vec![None; count], guessed: HashSet::new() }
     }
 
     pub fn knows_any(&self) -> bool {
@@ -47,6 +48,19 @@ impl ExpectedTypes {
     /// JDBC needs a type for each; text can become any.
     pub fn concrete(&self) -> impl Iterator<Item = &DataType> {
         self.types.iter().map(|known| known.as_ref().unwrap_or(&DataType::Utf8))
+    }
+
+    /// Itself, and then with integers for what is unknown: `substr(name, ?)` takes no text.
+    pub fn guesses(&self) -> impl Iterator<Item = Self> {
+        let unknown: Vec<usize> =
+            (0..self.types.len()).filter(|&at| self.types[at].is_none()).collect();
+        let singles: Vec<_> = unknown.iter().take(MAX_GUESSES).map(|&at| vec![at]).collect();
+        [vec![]].into_iter().chain(singles).chain([unknown]).map(|integers| {
+            let mut guess = self.clone();
+            integers.iter().for_each(|&at| guess.types[at] = Some(DataType::Int64));
+            guess.guessed.extend(integers);
+            guess
+        })
     }
 
     pub fn learn_from_syntax(&mut self, statement: &ast::Statement) {
@@ -71,7 +85,7 @@ impl ExpectedTypes {
                     {
                         for operand in [&binary.left, &binary.right] {
                             if let Expr::Placeholder(parameter) = operand.as_ref() {
-                                self.in_arithmetic.extend(index(&parameter.id));
+                                self.guessed.extend(index(&parameter.id));
                             }
                         }
                     }
@@ -109,7 +123,7 @@ impl ExpectedTypes {
         let row = |row| {
             let values = batch.columns().iter().zip(&self.types).zip(1..).map(
                 |((array, expected), number)| {
-                    let is_guess = self.in_arithmetic.contains(&(number - 1));
+                    let is_guess = self.guessed.contains(&(number - 1));
                     value(array, row, expected.as_ref(), is_guess)
                         .map_err(|e| error!(Invalid, "parameter {number}: {e}"))
                 },
@@ -136,10 +150,23 @@ fn value(
     if own.is_null() {
         return Ok(ScalarValue::try_from(expected)?);
     }
-    if own.data_type().is_string() && expected.is_decimal() {
+    let is_fraction = is_guess && expected.is_integer() && own.to_string().contains('.');
+    if own.data_type().is_string() && (expected.is_decimal() || is_fraction) {
         // A cast to the expected type would round the text to its places.
-        let places = own.to_string().split_once('.').map_or(0, |(_, digits)| digits.trim().len());
-        return Ok(own.cast_to(&DataType::Decimal128(38, i8::try_from(places).unwrap_or(i8::MAX)))?);
+        let text = own.to_string();
+        let places = text.split_once('.').map_or(0, |(_, digits)| digits.trim().len());
+        let exact = DataType::Decimal128(38, i8::try_from(places).unwrap_or(i8::MAX));
+        return Ok(own.cast_to(if text.contains(['e', 'E']) {
+            &DataType::Float64
+        } else {
+            &exact
+        })?);
+    }
+    // As a literal does, so that `ratio = ?` finds the rows of a FLOAT.
+    if let (ScalarValue::Float64(Some(wide)), DataType::Float32, false) = (&own, expected, is_guess)
+        && (*wide as f32).is_normal()
+    {
+        return Ok((*wide as f32).into());
     }
     if own.data_type().is_string() {
         return Ok(ScalarValue::try_from_array(&checked_cast(&given, expected)?, 0)?);

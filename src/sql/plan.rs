@@ -58,6 +58,12 @@ impl Request {
         matches!(self.parsed.statement, Statement::Command(_))
     }
 
+    /// Whether its text alone could hold up other calls, whatever it reads.
+    pub(super) fn may_be_slow(&self) -> bool {
+        self.parsed.has_costly_call
+            || self.sql.len() * self.parameters.len().max(1) > LIGHT_SQL_BYTES
+    }
+
     pub(super) fn rows(&self) -> Result<Vec<Arc<[ScalarValue]>>> {
         let wanted = self.parsed.parameters;
         match self.parameters.len() {
@@ -106,8 +112,7 @@ impl Engine {
     pub async fn plan(self: &Arc<Self>, request: &Request) -> Result<Plan> {
         let (engine, own) = (self.clone(), request.clone());
         let planning = async move { retry_if_changed(|| engine.plan_once(&own, None)).await };
-        let is_long = request.sql.len() * request.parameters.len().max(1) > LIGHT_SQL_BYTES;
-        let plan = within_budget(&self.options, is_long, planning).await;
+        let plan = within_budget(&self.options, request.may_be_slow(), planning).await;
         self.logging_failure(&request.user, &request.sql, plan)
     }
 
@@ -119,8 +124,7 @@ impl Engine {
     ) -> Result<(ExpectedTypes, Option<SchemaRef>)> {
         let (engine, own) = (self.clone(), request.clone());
         let describing = async move { retry_if_changed(|| engine.describe_once(&own)).await };
-        let described =
-            within_budget(&self.options, request.sql.len() > LIGHT_SQL_BYTES, describing).await;
+        let described = within_budget(&self.options, request.may_be_slow(), describing).await;
         self.logging_failure(&request.user, &request.sql, described)
     }
 
@@ -201,9 +205,13 @@ impl Engine {
             planned => planned?,
         };
         types.learn_from_plan(&plan)?;
-        let nulls = types.concrete().map(ScalarValue::try_from);
-        let typed = plan.clone().with_param_values(nulls.collect::<Result<Vec<_>, _>>()?);
-        let typed = typed.ok().and_then(|typed| binder.analyzed(typed).ok()).unwrap_or(plan);
+        let with_types = |types: ExpectedTypes| {
+            let nulls =
+                types.concrete().map(ScalarValue::try_from).collect::<Result<Vec<_>, _>>().ok()?;
+            Some((types, binder.analyzed(plan.clone().with_param_values(nulls).ok()?).ok()?))
+        };
+        let found = types.guesses().find_map(with_types);
+        let (types, typed) = found.unwrap_or((types, plan));
         Ok((types, Some(wire_schema(typed.schema().as_arrow(), &labels)?)))
     }
 

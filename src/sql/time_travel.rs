@@ -59,8 +59,11 @@ impl Binder {
         if waits {
             return Ok(None);
         }
+        let is_literal = matches!(filled.data, logical_expr::Expr::Literal(..));
         let select = LogicalPlanBuilder::empty(true).project([filled.data])?.build()?;
-        let LogicalPlan::Projection(select) = self.analyzed(select)? else {
+        // Only the optimizer knows the value of `now()`.
+        let select = if is_literal { select } else { self.state.optimize(&select)? };
+        let LogicalPlan::Projection(select) = select else {
             bail!(Invalid, "{sql} is not a constant");
         };
         let one_row = RecordBatchOptions::new().with_row_count(Some(1));

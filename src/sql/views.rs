@@ -8,7 +8,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use super::Settings;
 use super::binder::Binder;
 use super::context::Scope;
-use super::semantics::duckdb_text;
+use super::semantics::view_functions;
 use super::syntax::{duckdb_view, parse_query, quote_name};
 use crate::catalog::directory::{Directory, Relation, ViewText};
 use crate::error::{Error, ErrorKind, Result, bail};
@@ -56,7 +56,7 @@ impl Binder {
         }
         let sql = text.sql.replace("{DUCKLAKE_CATALOG}", &quote_name(&self.engine.options.name));
         let (statement, mut labels) = parse_query(&sql, duckdb_view::translate)?;
-        let functions = [("duckdb_text", duckdb_text())].into();
+        let functions = view_functions();
         let plan = self
             .plan_statement(statement, Scope { functions, float_division: true }, &mut labels)
             .await?;

@@ -11,7 +11,8 @@ use object_store::azure::MicrosoftAzureBuilder;
 use object_store::gcp::GoogleCloudStorageBuilder;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
-use object_store::{ObjectStore, RetryConfig};
+use object_store::prefix::PrefixStore;
+use object_store::{ObjectMeta, ObjectStore, RetryConfig};
 
 use super::one_line;
 use crate::error::{Result, bail, error};
@@ -25,7 +26,7 @@ pub struct Location {
 #[derive(Clone)]
 enum Place {
     Directory(PathBuf),
-    Store(Arc<dyn ObjectStore>, Path),
+    Store(Arc<dyn ObjectStore>),
 }
 
 impl Location {
@@ -35,7 +36,8 @@ impl Location {
             Place::Directory(path.into())
         } else if let Some((bucket, prefix)) = split_bucket_url(text) {
             let root = Path::parse(prefix).map_err(|e| error!(Invalid, "{text}: {e}"))?;
-            Place::Store(bucket_store(bucket)?, root)
+            // Given the prefix as its root, SlateDB would escape it again in some of its keys.
+            Place::Store(Arc::new(PrefixStore::new(bucket_store(bucket)?, root)))
         } else if text.is_empty() {
             bail!(Invalid, "the catalog's location is empty; give a directory or a bucket URL");
         } else {
@@ -45,12 +47,24 @@ impl Location {
     }
 
     pub fn in_store(name: &str, store: Arc<dyn ObjectStore>) -> Self {
-        Self { name: name.to_owned(), place: Place::Store(store, Path::default()) }
+        Self { name: name.to_owned(), place: Place::Store(store) }
     }
 
     /// Whether SlateDB has been created here.
     pub async fn has_database(&self) -> Result<bool> {
         self.has_objects(Some("manifest")).await
+    }
+
+    /// SlateDB's manifests with this id or a higher one.
+    pub async fn manifests_from(&self, id: u64) -> Result<Vec<ObjectMeta>> {
+        let (prefix, before) = (Path::from("manifest"), Path::from(format!("manifest/{id:020}")));
+        let listed = self.open()?.list_with_offset(Some(&prefix), &before);
+        let manifests =
+            listed.try_filter(|object| std::future::ready(manifest_id(object).is_some()));
+        manifests
+            .try_collect()
+            .await
+            .map_err(|e| error!(Unavailable, "cannot list {self}: {}", one_line(&e)))
     }
 
     pub async fn is_empty(&self) -> Result<bool> {
@@ -65,18 +79,18 @@ impl Location {
         match &self.place {
             Place::Directory(path) => std::fs::create_dir_all(path)
                 .map_err(|e| error!(Invalid, "cannot create {self}: {e}")),
-            Place::Store(..) => Ok(()),
+            Place::Store(_) => Ok(()),
         }
     }
 
-    pub(super) fn open(&self) -> Result<(Arc<dyn ObjectStore>, Path)> {
+    pub(super) fn open(&self) -> Result<Arc<dyn ObjectStore>> {
         match &self.place {
-            Place::Store(store, root) => Ok((store.clone(), root.clone())),
+            Place::Store(store) => Ok(store.clone()),
             Place::Directory(path) if path.is_dir() => {
                 let store = LocalFileSystem::new_with_prefix(path)
                     .map_err(|e| error!(Invalid, "cannot open {self}: {e}"))?;
                 // Without fsync, a commit reported durable can be lost with the power.
-                Ok((Arc::new(store.with_fsync(true)), Path::default()))
+                Ok(Arc::new(store.with_fsync(true)))
             }
             Place::Directory(path) if path.exists() => bail!(
                 Invalid,
@@ -91,9 +105,7 @@ impl Location {
         if matches!(&self.place, Place::Directory(path) if !path.exists()) {
             return Ok(false);
         }
-        let (store, root) = self.open()?;
-        let prefix = under.into_iter().fold(root, Path::join);
-        match store.list(Some(&prefix)).try_next().await {
+        match self.open()?.list(under.map(Path::from).as_ref()).try_next().await {
             Ok(first) => Ok(first.is_some()),
             Err(e) => bail!(Unavailable, "cannot list {self}: {}", one_line(&e)),
         }
@@ -104,6 +116,10 @@ impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.name)
     }
+}
+
+pub fn manifest_id(manifest: &ObjectMeta) -> Option<u64> {
+    manifest.location.filename()?.strip_suffix(".manifest")?.parse().ok()
 }
 
 /// Splits `s3://bucket/a/b` into `s3://bucket` and `a/b`. The key is taken as it stands: percent

@@ -21,7 +21,7 @@ pub struct Scan(pub(super) DbIterator);
 impl Reader {
     /// Opens the store and looks for new commits every `poll`.
     pub async fn open(location: &Location, poll: Duration) -> Result<Self> {
-        let (store, root) = location.open()?;
+        let store = location.open()?;
         let options = DbReaderOptions {
             manifest_poll_interval: poll,
             checkpoint_lifetime: poll.saturating_mul(4).max(Duration::from_secs(600)),
@@ -29,7 +29,7 @@ impl Reader {
             ..DbReaderOptions::default()
         };
         // The default mode would write a checkpoint into the manifest.
-        let opened = DbReader::builder(root, store)
+        let opened = DbReader::builder("", store)
             .with_reader_mode(DbReaderMode::FollowLatest)
             .with_options(options)
             .with_db_cache(block_cache(), 0)
@@ -86,6 +86,10 @@ impl Reader {
     /// The newest sequence number that this reader has found. It rises just before reads see it.
     pub fn sequence(&self) -> u64 {
         self.db.subscribe().borrow().durable_seq
+    }
+
+    pub fn manifest_id(&self) -> u64 {
+        self.db.subscribe().borrow().current_manifest.id()
     }
 
     /// Wakes when the reader has moved on.

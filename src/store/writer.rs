@@ -43,8 +43,8 @@ impl Writer {
     /// the format through a reader first.
     pub async fn open(location: &Location, mode: WriteMode) -> Result<Self> {
         location.create()?;
-        let (store, root) = location.open()?;
-        let db = Db::builder(root, store)
+        let store = location.open()?;
+        let db = Db::builder("", store)
             .with_settings(settings(location, mode))
             .with_sst_block_size(SstBlockSize::Block32Kib)
             .with_db_cache(block_cache(), 0)

@@ -3,18 +3,19 @@
 mod tokens;
 mod users_file;
 
-pub use tokens::{Claims, Signer};
+pub use tokens::{Claims, Revision, Signer};
 pub use users_file::add_user;
 
 use std::collections::HashMap;
 use std::net::IpAddr;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::error::{Error, Result, bail, error};
 
@@ -42,7 +43,7 @@ pub struct Login {
     options: LoginOptions,
     signer: Signer,
     failures: Mutex<HashMap<Guesser, (Instant, u32)>>,
-    checks: Semaphore,
+    checks: Arc<Semaphore>,
 }
 
 impl LoginOptions {
@@ -56,13 +57,15 @@ impl Login {
         options.users_file.as_deref().map(users_file::read_users).transpose()?;
         let signer = match &options.token_key {
             Some(key) => Signer::new(key.as_bytes())?,
-            None => Signer::new(&rand::random::<[u8; 32]>())?,
+            None if options.is_required() => Signer::new(&rand::random::<[u8; 32]>())?,
+            // Such a token has no authority, and should keep its settings through a restart.
+            None => Signer::new(b"a token's checksum")?,
         };
         Ok(Self {
             options,
             signer,
             failures: Mutex::default(),
-            checks: Semaphore::new(CONCURRENT_CHECKS),
+            checks: Arc::new(Semaphore::new(CONCURRENT_CHECKS)),
         })
     }
 
@@ -93,7 +96,14 @@ impl Login {
 
     /// A token with a session of its own. It ends when the credentials that it came from do.
     pub fn mint(&self, claims: Claims) -> String {
-        self.signer.token(&Claims { session: rand::random::<[u8; 16]>().into(), ..claims })
+        self.token(&Claims {
+            session: rand::random::<[u8; 16]>().into(),
+            ..claims.without_session()
+        })
+    }
+
+    pub fn token(&self, claims: &Claims) -> String {
+        self.signer.token(claims)
     }
 
     pub fn forget_old_failures(&self) {
@@ -106,18 +116,18 @@ impl Login {
         let decoded = decoded.and_then(|bytes| String::from_utf8(bytes).ok()).unwrap_or_default();
         let (name, password) = decoded.split_once(':').unwrap_or_default();
         if let Some(claims) = self.signer.claims(password) {
-            return unexpired(Claims { session: Vec::new(), ..claims });
+            return unexpired(claims.without_session());
         }
         let guessers = [(peer, Some(name.chars().take(256).collect())), (peer, None)];
         self.check_failures(&guessers)?;
-        let _turn = self.checks.acquire().await;
+        let turn =
+            self.checks.clone().acquire_owned().await.map_err(|e| error!(Internal, "{e}"))?;
         self.check_failures(&guessers)?;
-        if self.is_right(name, password).await? {
+        // Counted as failed unless it is seen to be right, since the caller can hang up meanwhile.
+        let attempt = Attempt(self, Some(guessers));
+        if self.is_right(name, password, turn).await? {
+            attempt.succeed();
             return Ok(Claims::new(name, self.options.token_lifetime));
-        }
-        let mut failures = self.failures.lock();
-        for guesser in guessers {
-            failures.entry(guesser).or_insert((Instant::now(), 0)).1 += 1;
         }
         // The name is not logged, as people type passwords there.
         tracing::warn!(peer = peer.map(|peer| peer.to_string()), "failed log-in");
@@ -138,7 +148,12 @@ impl Login {
         Ok(())
     }
 
-    async fn is_right(&self, name: &str, password: &str) -> Result<bool> {
+    async fn is_right(
+        &self,
+        name: &str,
+        password: &str,
+        turn: OwnedSemaphorePermit,
+    ) -> Result<bool> {
         if let Some((own_name, own_password)) = &self.options.user
             && self.signer.is_same(own_name, name) & self.signer.is_same(own_password, password)
         {
@@ -147,12 +162,29 @@ impl Login {
         let Some(path) = self.options.users_file.clone() else { return Ok(false) };
         let (name, password) = (name.to_owned(), password.to_owned());
         let check = move || {
+            let _turn = turn;
             users_file::read_users(&path).map(|users| users_file::verify(&users, &name, &password))
         };
         tokio::task::spawn_blocking(check).await?.map_err(|error| {
             tracing::error!(%error, "nobody in the users file can log in");
             error!(Unavailable, "the server cannot read its users file")
         })
+    }
+}
+
+struct Attempt<'a>(&'a Login, Option<[Guesser; 2]>);
+
+impl Attempt<'_> {
+    fn succeed(mut self) {
+        self.1 = None;
+    }
+}
+
+impl Drop for Attempt<'_> {
+    fn drop(&mut self) {
+        for guesser in self.1.take().into_iter().flatten() {
+            self.0.failures.lock().entry(guesser).or_insert((Instant::now(), 0)).1 += 1;
+        }
     }
 }
 

@@ -27,13 +27,32 @@ pub struct Claims {
     /// Empty unless a log-in minted the token.
     #[prost(bytes, tag = 3)]
     pub session: Vec<u8>,
+    /// The session's settings, so that they outlast a connection, a replica or an expiry.
+    #[prost(message, optional, tag = 4)]
+    pub settings: Option<Revision>,
+}
+
+/// A session's settings, and when they were set.
+#[derive(Clone, Message)]
+pub struct Revision {
+    /// Microseconds since 1970.
+    #[prost(int64, tag = 1)]
+    pub at: i64,
+    #[prost(string, optional, tag = 2)]
+    pub schema: Option<String>,
+    #[prost(int64, optional, tag = 3)]
+    pub snapshot: Option<i64>,
 }
 
 impl Claims {
     pub fn new(user: &str, lifetime: Duration) -> Self {
         let lifetime = i64::try_from(lifetime.as_millis()).unwrap_or(i64::MAX);
         let expires = chrono::Utc::now().timestamp_millis().saturating_add(lifetime);
-        Self { user: user.to_owned(), expires, session: Vec::new() }
+        Self { user: user.to_owned(), expires, session: Vec::new(), settings: None }
+    }
+
+    pub fn without_session(self) -> Self {
+        Self { session: Vec::new(), settings: None, ..self }
     }
 
     pub fn has_expired(&self) -> bool {

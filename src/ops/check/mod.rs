@@ -10,7 +10,7 @@ use std::collections::HashSet;
 
 use super::upgrade::upgrade;
 use crate::catalog::{Catalog, CatalogOptions};
-use crate::error::{Result, bail};
+use crate::error::{ErrorKind, Result, bail};
 use crate::format::Change;
 use crate::format::system::Format;
 use crate::lake::losses::find_losses;
@@ -69,8 +69,15 @@ impl Finding {
 
 /// Errors first. Writes nothing.
 pub async fn verify(location: &Location, data_path: Option<String>) -> Result<Vec<Finding>> {
-    let survey = survey(location).await?;
-    let mut findings = survey.findings;
+    let mut findings = match survey(location).await {
+        Err(error) if error.kind == ErrorKind::Corrupt => {
+            return Ok(vec![Finding::error(
+                "damaged_store",
+                format!("{error}; import or restore into a new place"),
+            )]);
+        }
+        survey => survey?.findings,
+    };
     // A catalog too damaged to open has its errors already.
     let later = async {
         let catalog = Catalog::open(

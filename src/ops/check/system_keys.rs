@@ -128,10 +128,9 @@ pub async fn check_system_keys(
         reader.scan(&KeyRange::prefix(system::SET_ASIDE_PREFIX.into())).await?.collect().await?
     {
         let lost = key::hex(&key[system::SET_ASIDE_PREFIX.len()..]);
-        let message = format!(
-            "a repair set the entry {lost} aside, so answers lack it; a new import brings it back"
-        );
-        findings.push(Finding::warning("set_aside", message).at("set aside", &key));
+        let cure = if from_rocklake { "" } else { "; a new import brings it back" };
+        let message = format!("a repair set the entry {lost} aside, so answers lack it{cure}");
+        findings.push(Finding::error("set_aside", message).at("set aside", &key));
     }
     Ok(hot)
 }

@@ -70,6 +70,11 @@ impl Source {
         Self::file(in_home.unwrap_or_else(|| path.into()))
     }
 
+    /// Whether the lake's writers wait while a short transaction reads it.
+    pub fn blocks_writers(&self) -> bool {
+        matches!(self.0, Kind::Sqlite(_))
+    }
+
     pub(super) fn database(&self) -> Box<dyn Database> {
         match &self.0 {
             Kind::Sqlite(path) => Box::new(Sqlite::new(path)),
@@ -127,15 +132,17 @@ fn without<'a>(text: &'a str, prefix: &str) -> Option<&'a str> {
     start.eq_ignore_ascii_case(prefix).then_some(rest)
 }
 
+/// A database's side file, which is beside what a symbolic link leads to.
+pub(super) fn beside(path: &Path, suffix: &str) -> Result<PathBuf> {
+    let mut name = path.canonicalize().map_err(|e| error!(Unavailable, "{e}"))?.into_os_string();
+    name.push(suffix);
+    Ok(name.into())
+}
+
 /// Changes when a database file is written or replaced.
 pub(super) fn file_stamp(path: &Path, log_suffix: &str) -> Result<String> {
-    let mut log = path.as_os_str().to_owned();
-    log.push(log_suffix);
+    let log = beside(path, log_suffix)?;
     let stamp = |file: std::fs::Metadata| (file.len(), file.modified().ok(), file.created().ok());
     let main = path.metadata().map_err(|e| error!(Unavailable, "{e}"))?;
-    Ok(format!(
-        "{:?} {:?}",
-        stamp(main),
-        Path::new(&log).metadata().ok().map(stamp).filter(|log| log.0 > 0)
-    ))
+    Ok(format!("{:?} {:?}", stamp(main), log.metadata().ok().map(stamp).filter(|log| log.0 > 0)))
 }

@@ -7,7 +7,7 @@ use postgres::fallible_iterator::FallibleIterator;
 
 use super::postgres_settings::PostgresSettings;
 use super::{Database, Raw, Selected, SourceColumn};
-use crate::error::{Error, Result, bail, error, with_causes};
+use crate::error::{Error, ErrorKind, Result, bail, error, with_causes};
 use crate::sql::syntax::quote_name;
 use crate::store::one_line;
 
@@ -121,6 +121,11 @@ impl Database for Postgres {
 
 impl From<postgres::Error> for Error {
     fn from(error: postgres::Error) -> Self {
-        error!(Unavailable, "{}", one_line(&with_causes(&error)))
+        // A refused log-in or an unknown database is no outage.
+        let is_mistake = error
+            .code()
+            .is_some_and(|state| ["28", "3D"].iter().any(|class| state.code().starts_with(class)));
+        let kind = if is_mistake { ErrorKind::Invalid } else { ErrorKind::Unavailable };
+        Self::new(kind, one_line(&with_causes(&error)))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -9,7 +10,7 @@ use rusqlite::backup::{Backup, StepResult};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::address::file_stamp;
+use super::address::{beside, file_stamp};
 use super::{Database, Raw, Selected, SourceColumn};
 use crate::error::{Error, Result, bail, error};
 use crate::sql::syntax::quote_name;
@@ -32,6 +33,29 @@ impl Sqlite {
         self.connection.as_ref().ok_or_else(|| error!(Internal, "no transaction is open"))
     }
 
+    /// Reading in WAL mode makes two side files. Made by another user, they lock the owner out.
+    fn check_side_files(&self) -> Result<()> {
+        let is_wal = first_bytes::<19>(&self.path)?[18] == 2;
+        if !is_wal || (beside(&self.path, "-wal")?.exists() && beside(&self.path, "-shm")?.exists())
+        {
+            return Ok(());
+        }
+        let users = || {
+            std::io::Result::Ok([
+                tempfile::tempfile()?.metadata()?.uid(),
+                self.path.metadata()?.uid(),
+            ])
+        };
+        let [own, owner] = users().map_err(|e| error!(Unavailable, "{e}"))?;
+        if own != owner && own != 0 {
+            bail!(
+                Unavailable,
+                "it is in WAL mode, and reading it now would leave files that lock its owner out; run as user {owner}"
+            );
+        }
+        Ok(())
+    }
+
     fn report_unlock(&mut self) {
         if let Some(locked) = self.locked.take() {
             tracing::debug!(
@@ -45,14 +69,15 @@ impl Sqlite {
 impl Database for Sqlite {
     /// The header counts commits, which a file's time is too coarse to tell apart.
     fn stamp(&mut self) -> Result<String> {
-        let mut header = [0; 28];
-        let read =
-            std::fs::File::open(&self.path).and_then(|mut file| file.read_exact(&mut header));
-        read.map_err(|e| error!(Unavailable, "{e}"))?;
-        Ok(format!("{:?} {}", &header[24..], file_stamp(&self.path, "-wal")?))
+        let header: [u8; 28] = first_bytes(&self.path)?;
+        // A commit in WAL mode shows only once the log's index says so, after the log is written.
+        let has_log = beside(&self.path, "-wal")?.metadata().is_ok_and(|log| log.len() > 0);
+        let index = first_bytes::<48>(&beside(&self.path, "-shm")?).ok().filter(|_| has_log);
+        Ok(format!("{:?} {index:?} {}", &header[24..], file_stamp(&self.path, "-wal")?))
     }
 
     fn begin(&mut self, is_long: bool) -> Result<()> {
+        self.check_side_files()?;
         let mut connection =
             Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         connection.busy_timeout(LOCK_WAIT)?;
@@ -128,6 +153,13 @@ impl Database for Sqlite {
         }
         Ok(())
     }
+}
+
+/// Closing a file drops this process's locks on it, so no transaction may be open.
+fn first_bytes<const N: usize>(path: &Path) -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    let read = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut bytes));
+    read.map(|()| bytes).map_err(|e| error!(Unavailable, "{e}"))
 }
 
 impl From<rusqlite::Error> for Error {

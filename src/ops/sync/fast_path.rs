@@ -3,6 +3,7 @@
 //! Row counts guard the shortcut: if anything else has changed, the full comparison takes over.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use super::Synced;
 use super::compare::compare;
@@ -20,6 +21,9 @@ use crate::ops::tally::{Counters, adjust};
 /// Past this, reading everything costs no more.
 const MAX_NAMED_TABLES: usize = 500;
 
+/// DuckDB's commits wait five seconds for a lock. A slow store must not make them fail, so past
+/// this the full comparison takes over, which works on a copy.
+const LONGEST_LOCK: Duration = Duration::from_secs(3);
 /// Changes that touch only the rows of the table whose id follows.
 const TABLE_CHANGES: [&str; 6] = [
     "inserted_into_table",
@@ -36,7 +40,10 @@ pub async fn fast_sync(
     thread: &SourceThread,
     target: &mut Target,
 ) -> Result<Option<Synced>> {
-    let compared = compare_named(source, thread, target).await;
+    let limit = if source.blocks_writers() { LONGEST_LOCK } else { Duration::MAX };
+    let compared = tokio::time::timeout(limit, compare_named(source, thread, target))
+        .await
+        .unwrap_or(Ok(None));
     thread.end_transaction().await?;
     let Some((changes, hot, count)) = compared? else { return Ok(None) };
     let synced = Synced {

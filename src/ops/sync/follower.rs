@@ -40,38 +40,39 @@ impl Follower {
         location: &Location,
         progress: Arc<dyn Progress>,
     ) -> Result<Self> {
-        let (thread, mut target) = (SourceThread::start(source), Target::open(location).await?);
-        let was_published = target.is_published();
-        let first = async {
-            let stamp = thread.run(|reading| reading.stamp()).await?;
-            full_sync(source, &thread, &mut target, progress).await.map(|_| stamp)
-        };
-        let stamp = match first.await {
-            Err(error) if was_published && error.kind == ErrorKind::Unavailable => {
-                tracing::warn!(%error, "cannot sync; serving the last state");
-                None
-            }
-            stamp => Some(stamp?),
-        };
-        // A bulk writer has no log, so the next commit needs a new one.
-        target.close().await?;
-        let (source, location, in_step_at) = (
-            source.clone(),
-            location.clone(),
-            Arc::new(Mutex::new(stamp.as_ref().map(|_| Instant::now()))),
-        );
         let mut follower = Self {
-            source,
-            thread,
-            location,
+            source: source.clone(),
+            thread: SourceThread::start(source),
+            location: location.clone(),
             target: None,
             epoch: None,
-            stamp,
+            stamp: None,
             unchecked_since: None,
-            in_step_at,
+            in_step_at: Arc::default(),
         };
-        follower.target = Some(follower.take_target().await?);
+        let target = Target::open(location).await?;
+        let was_published = target.is_published();
+        match follower.first_sync(target, progress).await {
+            Err(error) if was_published && error.kind == ErrorKind::Unavailable => {
+                tracing::warn!(%error, "cannot sync; serving the last state");
+            }
+            synced => *follower.in_step_at.lock() = synced.map(|_| Some(Instant::now()))?,
+        }
         Ok(follower)
+    }
+
+    /// Takes the catalog from any other writer, but only once the source has proved to be its own.
+    async fn first_sync(
+        &mut self,
+        mut target: Target,
+        progress: Arc<dyn Progress>,
+    ) -> Result<Synced> {
+        let stamp = self.thread.run(|reading| reading.stamp()).await?;
+        let synced = full_sync(&self.source, &self.thread, &mut target, progress).await?;
+        // A bulk writer has no log, so the next commit needs a new one.
+        target.close().await?;
+        (self.target, self.stamp) = (Some(self.take_target().await?), Some(stamp));
+        Ok(synced)
     }
 
     /// The time since the catalog was last seen to equal the source.
@@ -115,15 +116,11 @@ impl Follower {
 
     /// What was synced, and by which path. An idle poll writes nothing and takes no lock.
     pub async fn poll(&mut self) -> Result<Option<(Synced, &'static str)>> {
+        if self.epoch.is_none() {
+            let synced = self.first_sync(Target::open(&self.location).await?, Arc::new(())).await;
+            return synced.map(|synced| Some((synced, "full"))).map_err(unsure);
+        }
         let mut target = self.take_target().await?;
-        // A write whose reply was lost looks like fencing too; the next `take_target` tells which.
-        let unsure = |error| {
-            if error == fenced() {
-                error!(Unavailable, "the writer has lost its hold on the catalog")
-            } else {
-                error
-            }
-        };
         target.check_not_fenced().await.map_err(unsure)?;
         let outcome = self.sync(&mut target).await.map_err(unsure);
         if !target.has_failed_write() {
@@ -159,11 +156,20 @@ impl Follower {
         if self.epoch.is_some_and(|own| target.hot_key().writer_epoch > own) {
             return Err(fenced());
         }
-        let unsure = |error: Error| Error { kind: ErrorKind::Unavailable, ..error };
-        let (hot, writer) = (target.hot_key(), target.writer().await.map_err(unsure)?);
+        let passing = |error: Error| Error { kind: ErrorKind::Unavailable, ..error };
+        let (hot, writer) = (target.hot_key(), target.writer().await.map_err(passing)?);
         self.epoch = Some(writer.epoch());
         // Claim the epoch now, or a writer that comes after an idle one would get the same.
-        target.publish(Vec::new(), hot).await.map_err(unsure)?;
+        target.publish(Vec::new(), hot).await.map_err(passing)?;
         Ok(target)
+    }
+}
+
+/// A write whose reply was lost looks like fencing too; the next `take_target` tells which.
+fn unsure(error: Error) -> Error {
+    if error == fenced() {
+        error!(Unavailable, "the writer has lost its hold on the catalog")
+    } else {
+        error
     }
 }

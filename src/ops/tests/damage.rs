@@ -81,14 +81,12 @@ async fn a_corrupt_row_fails_only_its_own_queries_and_is_set_aside() {
         repair(&at(&store), false).await.unwrap();
         assert_eq!(errors(&store).await.len(), 1);
         repair(&at(&store), true).await.unwrap();
-        assert_eq!(errors(&store).await, []);
         let kept = [system::SET_ASIDE_PREFIX, &key].concat();
+        assert_eq!(errors(&store).await, [("set_aside", Some(kept.clone()), None)]);
         let kept = Reader::at_one_state(&at(&store), async |reader| reader.get(&kept).await).await;
         assert_eq!(&kept.unwrap().unwrap()[5..], value);
         assert!(query(&store, "SELECT * FROM web.page_views").await.unwrap() < 983);
-        assert!(
-            verify(&at(&store), None).await.unwrap().iter().any(|found| found.kind == "set_aside")
-        );
+
         demo_lake(&store).await;
         assert!(
             served(&store).await.unwrap() == whole

@@ -1,5 +1,6 @@
 //! What only Rust can set up: damaged entries, and an object store that fails.
 
+mod collection;
 mod damage;
 mod failing_store;
 mod faults;

@@ -93,7 +93,10 @@ impl CatalogTable {
         }
         let read = schema.project(&columns)?;
         // What can fail, such as a cast, sees only the rows that every earlier filter kept.
-        let (safe, risky): (Vec<_>, Vec<_>) = filters.into_iter().partition(cannot_fail);
+        let (safe, mut risky): (Vec<_>, Vec<_>) = filters.into_iter().partition(cannot_fail);
+        risky.sort_by_key(|filter| {
+            filter.exists(|part| Ok(matches!(part, Expr::Cast(_)))).unwrap_or(true)
+        });
         let compiled = |filters: Vec<Expr>| {
             filters.into_iter().map(|filter| compile(session, filter, &read)).collect::<Result<_>>()
         };

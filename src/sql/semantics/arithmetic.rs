@@ -1,4 +1,4 @@
-//! Integer `+`, `-` and `*` that fail on overflow.
+//! Integer `+`, `-` and `*` that fail on overflow, and a float `/` and `-` whose NaN sorts last.
 
 use std::sync::{Arc, LazyLock};
 
@@ -15,6 +15,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::physical_expr_common::datum::apply;
 
 use super::{function, rewrite_expressions};
+use crate::lake::with_one_nan;
 
 /// Runs after type coercion, and before constants are folded with wrapping arithmetic.
 #[derive(Debug)]
@@ -50,6 +51,13 @@ static NEGATE: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     )
 });
 
+static ONE_NAN: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+    let body = |values: &[ColumnarValue]| {
+        Ok(ColumnarValue::Array(with_one_nan(ColumnarValue::values_to_arrays(values)?.remove(0))))
+    };
+    function("one_nan", 1, |types| Ok(types[0].clone()), body)
+});
+
 fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     use Operator::{Minus, Multiply, Plus};
     let is_integer = |operand: &Expr| operand.get_type(schema).map(|t| t.is_integer());
@@ -66,6 +74,11 @@ fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         }
         Expr::Negative(operand) if is_integer(&operand)? => {
             Transformed::yes(NEGATE.call(vec![*operand]))
+        }
+        Expr::Negative(_) | Expr::BinaryExpr(BinaryExpr { op: Operator::Divide, .. })
+            if expr.get_type(schema)?.is_floating() =>
+        {
+            Transformed::yes(ONE_NAN.call(vec![expr]))
         }
         other => Transformed::no(other),
     })

@@ -1,4 +1,4 @@
-//! Functions that stand under a cast, so that it gives DuckDB's value or none.
+//! Rounding under a cast to an integer, which DataFusion would truncate.
 
 use std::sync::{Arc, LazyLock};
 
@@ -7,10 +7,9 @@ use arrow::datatypes::{DataType, Float64Type};
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
 
 use super::function;
-use crate::error::{Result, bail};
+use crate::error::Result;
 use crate::lake::checked_cast;
 
-/// Under a cast to an integer, which DataFusion would truncate.
 pub static NEAREST_INTEGER: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     function(
         "nearest_integer",
@@ -19,11 +18,6 @@ pub static NEAREST_INTEGER: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
         |values| Ok(ColumnarValue::Array(round(&ColumnarValue::values_to_arrays(values)?[0])?)),
     )
 });
-
-/// Under a cast to text in a view. It refuses the types that DuckDB prints in its own way.
-pub fn duckdb_text() -> Arc<ScalarUDF> {
-    function("duckdb_text", 1, |types| printed_alike(&types[0]), |values| Ok(values[0].clone()))
-}
 
 fn rounded_type(operand: &DataType) -> DataType {
     if operand.is_floating() { DataType::Float64 } else { DataType::Decimal128(38, 0) }
@@ -36,12 +30,4 @@ fn round(values: &ArrayRef) -> Result<ArrayRef> {
         Some(floats) => Arc::new(floats.unary::<_, Float64Type>(f64::round_ties_even)),
         None => wide,
     })
-}
-
-fn printed_alike(operand: &DataType) -> Result<DataType> {
-    let is_alike = matches!(operand, DataType::Boolean | DataType::Date32 | DataType::Null);
-    if !(is_alike || operand.is_string() || operand.is_integer() || operand.is_decimal()) {
-        bail!(Unsupported, "DuckDB writes a {operand} as other text than Lakeflight would");
-    }
-    Ok(operand.clone())
 }

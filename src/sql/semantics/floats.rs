@@ -10,6 +10,8 @@ use arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
+use datafusion::logical_expr::expr::{InSubquery, SetComparison};
+use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, Projection, TryCast, Union, cast,
 };
@@ -18,6 +20,7 @@ use datafusion::optimizer::AnalyzerRule;
 use super::casts::NEAREST_INTEGER;
 use super::rewrite_expressions;
 use super::sliding::WINDOW_AVERAGE;
+use super::times::keep_microseconds;
 
 /// Runs before type coercion.
 #[derive(Debug)]
@@ -33,6 +36,13 @@ impl AnalyzerRule for PreferFloats {
         let rewritten = plan.transform_up_with_subqueries(|node| {
             let node = match node {
                 LogicalPlan::Union(union) => unite(union)?,
+                LogicalPlan::Join(mut join) if !join.on.is_empty() => {
+                    let schema = merge_schema(&[&join.left, &join.right]);
+                    for (left, right) in &mut join.on {
+                        align(vec![left, right], false, &schema);
+                    }
+                    rewrite_expressions(LogicalPlan::Join(join), rewrite)?
+                }
                 other => rewrite_expressions(other, rewrite)?,
             };
             types_changed |= node.transformed;
@@ -54,9 +64,12 @@ fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         Expr::InList(test) => {
             align(std::iter::once(&mut *test.expr).chain(&mut test.list).collect(), false, schema)
         }
-        Expr::InSubquery(test) => {
-            let is_float = test.subquery.subquery.schema().field(0).data_type().is_floating();
-            align(vec![&mut test.expr], is_float, schema)
+        Expr::InSubquery(InSubquery { expr: tested, subquery, .. })
+        | Expr::SetComparison(SetComparison { expr: tested, subquery, .. }) => {
+            let is_float = subquery.subquery.schema().field(0).data_type().is_floating();
+            let meets_float = tested.get_type(schema).is_ok_and(|t| t.is_floating());
+            align(vec![tested], is_float, schema)
+                | cast_outputs(&mut subquery.subquery, &[meets_float])?
         }
         Expr::Case(case) => {
             let (tests, results): (Vec<_>, Vec<_>) = case
@@ -98,7 +111,8 @@ fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         }
         _ => false,
     };
-    Ok(Transformed::new_transformed(expr, changed))
+    Transformed::new_transformed(expr, changed)
+        .transform_data(|expr| keep_microseconds(expr, schema))
 }
 
 /// Casts the decimals among `operands` if a float is among them, or `always`.
@@ -135,20 +149,27 @@ fn unite(mut union: Union) -> Result<Transformed<LogicalPlan>> {
     let floats: Vec<bool> = (0..union.schema.fields().len()).map(has_float).collect();
     let mut changed = false;
     for input in &mut union.inputs {
-        let schema = input.schema().clone();
-        let is_cast =
-            |column: usize| floats[column] && schema.field(column).data_type().is_decimal();
-        if (0..floats.len()).any(is_cast) {
-            let outputs = schema.columns().into_iter().enumerate().map(|(index, column)| {
-                let (relation, name) = (column.relation.clone(), column.name.clone());
-                match is_cast(index) {
-                    true => cast(column.into(), DataType::Float64).alias_qualified(relation, name),
-                    false => column.into(),
-                }
-            });
-            let projection = Projection::try_new(outputs.collect(), input.clone())?;
-            (*input, changed) = (Arc::new(LogicalPlan::Projection(projection)), true);
-        }
+        changed |= cast_outputs(input, &floats)?;
     }
     Ok(Transformed::new_transformed(LogicalPlan::Union(union), changed))
+}
+
+/// Casts each decimal column of `plan` that `meets_float`.
+fn cast_outputs(plan: &mut Arc<LogicalPlan>, meets_float: &[bool]) -> Result<bool> {
+    let schema = plan.schema().clone();
+    let is_cast =
+        |at: usize| meets_float.get(at) == Some(&true) && schema.field(at).data_type().is_decimal();
+    if !(0..schema.fields().len()).any(is_cast) {
+        return Ok(false);
+    }
+    let outputs = schema.columns().into_iter().enumerate().map(|(at, column)| {
+        let (relation, name) = (column.relation.clone(), column.name.clone());
+        match is_cast(at) {
+            true => cast(column.into(), DataType::Float64).alias_qualified(relation, name),
+            false => column.into(),
+        }
+    });
+    *plan =
+        Arc::new(LogicalPlan::Projection(Projection::try_new(outputs.collect(), plan.clone())?));
+    Ok(true)
 }

@@ -1,17 +1,23 @@
 //! Where Lakeflight's SQL differs from DataFusion's: nothing wraps, and nothing loses digits.
 
 mod arithmetic;
+mod bounded;
 mod casts;
 mod floats;
 mod function;
+mod in_views;
+mod intervals;
 mod planners;
 mod sliding;
 mod sum;
+mod times;
 
 pub use arithmetic::CheckArithmetic;
-pub use casts::duckdb_text;
+pub use bounded::{GROWING_FUNCTIONS, bounded};
 pub use floats::PreferFloats;
 pub use function::function;
+pub use in_views::view_functions;
+pub use intervals::CompareIntervals;
 pub use planners::{Expressions, Types};
 pub use sum::{checked_sum, subtotal, sum_of_subtotals};
 

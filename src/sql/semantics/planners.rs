@@ -9,6 +9,7 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, cast};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
 
+use super::times::TIMESTAMP;
 use crate::catalog::UTC;
 
 /// Times are microseconds, as in the lake; nanoseconds would end in the year 2262.
@@ -57,6 +58,23 @@ impl ExprPlanner for Expressions {
         {
             expr.left = cast(expr.left, DataType::Float64);
         }
+        use BinaryOperator::{Divide, Minus, Modulo, Multiply, Plus};
+        if matches!(expr.op, Plus | Minus | Multiply | Divide | Modulo) {
+            // Going by the right operand first keeps a long chain of sums quick to plan.
+            match expr.right.get_type(schema) {
+                Ok(DataType::Interval(_) | DataType::Duration(_)) => {
+                    date_to_timestamp(&mut expr.left, schema)
+                }
+                Ok(DataType::Date32)
+                    if matches!(expr.left.get_type(schema), Ok(DataType::Interval(_))) =>
+                {
+                    date_to_timestamp(&mut expr.right, schema);
+                }
+                _ => {}
+            }
+            to_signed(&mut expr.left, schema);
+            to_signed(&mut expr.right, schema);
+        }
         Ok(PlannerResult::Original(expr))
     }
 
@@ -88,6 +106,21 @@ impl ExprPlanner for Expressions {
             data_type = field.map_or(DataType::Null, |field| field.data_type().clone());
         }
         Ok(PlannerResult::Planned(expr))
+    }
+}
+
+/// DataFusion would drop the hours of an interval that is added to a date.
+fn date_to_timestamp(operand: &mut Expr, schema: &DFSchema) {
+    if matches!(operand.get_type(schema), Ok(DataType::Date32)) {
+        *operand = cast(std::mem::take(operand), TIMESTAMP);
+    }
+}
+
+/// `row_number()` and its like are unsigned, and would not subtract or divide as integers do.
+fn to_signed(operand: &mut Expr, schema: &DFSchema) {
+    let is_exempt = matches!(operand, Expr::BinaryExpr(_) | Expr::Literal(..));
+    if !is_exempt && matches!(operand.get_type(schema), Ok(DataType::UInt64)) {
+        *operand = cast(std::mem::take(operand), DataType::Int64);
     }
 }
 

@@ -3,8 +3,10 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    CastKind, DataType, ExactNumberInfo, Expr, FunctionArguments, Ident, LimitClause, Query,
-    Select, SetExpr, Statement, TableFactor, Value, VisitMut, VisitorMut,
+    BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, FunctionArguments, Ident,
+    JoinConstraint, JoinOperator, LimitClause, Query, Select, SelectFlavor, SelectItem, SetExpr,
+    SetOperator, SetQuantifier, Statement, TableFactor, TableWithJoins, Value, VisitMut,
+    VisitorMut,
 };
 
 use crate::error::{Error, Result, error};
@@ -30,6 +32,49 @@ fn refuse<const N: usize>(clauses: [(&str, bool); N]) -> ControlFlow<Error> {
     }
 }
 
+/// The planner treats these as semi and anti joins, which do not count.
+fn counts_duplicates(body: &SetExpr) -> bool {
+    let SetExpr::SetOperation { left, op, set_quantifier, right } = body else { return false };
+    (*op != SetOperator::Union && *set_quantifier == SetQuantifier::All)
+        || counts_duplicates(left)
+        || counts_duplicates(right)
+}
+
+/// The planner takes a shared column from the left side, also where only the right has a row.
+fn check_joins(from: &TableWithJoins) -> ControlFlow<Error> {
+    for join in &from.joins {
+        if let JoinOperator::Right(how)
+        | JoinOperator::RightOuter(how)
+        | JoinOperator::FullOuter(how) = &join.join_operator
+            && matches!(how, JoinConstraint::Using(_) | JoinConstraint::Natural)
+        {
+            return ControlFlow::Break(error!(
+                Unsupported,
+                "a RIGHT or FULL join with USING or NATURAL is not supported; write ON"
+            ));
+        }
+    }
+    ControlFlow::Continue(())
+}
+
+/// Whether an item of `VALUES` is a float, as far as its text shows.
+fn is_float(value: &Expr) -> bool {
+    use BinaryOperator::{Divide, Minus, Multiply, Plus};
+    use DataType::{Double, DoublePrecision, Float, Float4, Float8, Real};
+    let is_decimal = |operand: &Expr| matches!(operand, Expr::Value(v) if matches!(&v.value, Value::Number(digits, _) if digits.contains('.')));
+    match value {
+        Expr::UnaryOp { expr, .. } | Expr::Nested(expr) => is_float(expr),
+        Expr::BinaryOp { left, op: Divide, right } if is_decimal(left) || is_decimal(right) => true,
+        Expr::BinaryOp { left, op: Plus | Minus | Multiply | Divide, right } => {
+            is_float(left) || is_float(right)
+        }
+        Expr::Cast { data_type, .. } => {
+            matches!(data_type, Double(_) | DoublePrecision | Float(_) | Float4 | Float8 | Real)
+        }
+        _ => false,
+    }
+}
+
 impl VisitorMut for Normalizer {
     type Break = Error;
 
@@ -52,6 +97,7 @@ impl VisitorMut for Normalizer {
             ("FOR XML or FOR JSON", query.for_clause.is_some()),
             ("SETTINGS", query.settings.is_some()),
             ("FORMAT", query.format_clause.is_some()),
+            ("EXCEPT ALL or INTERSECT ALL", counts_duplicates(&query.body)),
         ])?;
         let Some(fetch) = query.fetch.take() else { return ControlFlow::Continue(()) };
         let (offset, has_limit) = match query.limit_clause.take() {
@@ -69,24 +115,14 @@ impl VisitorMut for Normalizer {
     /// The planner settles the types of `VALUES` at once, and would make a float among decimals one.
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         let SetExpr::Values(values) = query.body.as_mut() else { return ControlFlow::Continue(()) };
-        let is_float = |value: &Expr| {
-            use DataType::{Double, DoublePrecision, Float, Float4, Float8, Real};
-            let operand = if let Expr::UnaryOp { expr, .. } = value { expr } else { value };
-            matches!(
-                operand,
-                Expr::Cast {
-                    data_type: Double(_) | DoublePrecision | Float(_) | Float4 | Float8 | Real,
-                    ..
-                }
-            )
-        };
+
         for column in 0..values.rows.first().map_or(0, |row| row.len()) {
             if values.rows.iter().any(|row| row.get(column).is_some_and(is_float)) {
                 for value in values
                     .rows
                     .iter_mut()
                     .filter_map(|row| row.get_mut(column))
-                    .filter(|value| !is_float(value))
+                    .filter(|value| !(is_float(value) && matches!(value, Expr::Cast { .. })))
                 {
                     *value = cast(value.clone(), DataType::Double(ExactNumberInfo::None));
                 }
@@ -99,6 +135,11 @@ impl VisitorMut for Normalizer {
         if select.into.is_some() {
             return ControlFlow::Break(read_only());
         }
+        if select.flavor == SelectFlavor::FromFirstNoSelect {
+            select.flavor = SelectFlavor::Standard;
+            select.projection.push(SelectItem::Wildcard(Default::default()));
+        }
+        select.from.iter().try_for_each(check_joins)?;
         super::labels::rename_repeats(&mut select.projection);
         refuse([
             ("PREWHERE", select.prewhere.is_some()),
@@ -126,6 +167,7 @@ impl VisitorMut for Normalizer {
                 ("a path after a table", json_path.is_some()),
                 ("TABLESAMPLE", sample.is_some()),
             ]),
+            TableFactor::NestedJoin { table_with_joins, .. } => check_joins(table_with_joins),
             TableFactor::Derived { sample, .. } => refuse([("TABLESAMPLE", sample.is_some())]),
             _ => ControlFlow::Continue(()),
         }
@@ -141,6 +183,14 @@ impl VisitorMut for Normalizer {
                     let text = Expr::value(Value::SingleQuotedString(digits.replace('_', "")));
                     *expr = cast(text, DataType::Double(ExactNumberInfo::None));
                 }
+                ControlFlow::Continue(())
+            }
+            Expr::BinaryOp { op: BinaryOperator::BitwiseXor, .. } => {
+                ControlFlow::Break(error!(Unsupported, "^ is not supported; write power(a, b)"))
+            }
+            Expr::Cast { data_type: DataType::Uuid, expr: text, .. } => {
+                **text =
+                    super::duckdb_view::call("lower", vec![cast(*text.clone(), DataType::Text)]);
                 ControlFlow::Continue(())
             }
             Expr::Function(call) => {

@@ -7,8 +7,8 @@ use std::ops::ControlFlow;
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, DateTimeField, ExactNumberInfo, Expr, Function,
     FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, ObjectName,
-    Query, SetExpr, SetOperator, SetQuantifier, TableFactor, UnaryOperator, Value, VisitMut,
-    VisitorMut,
+    OrderBy, OrderByKind, Query, SelectItem, SetExpr, TableAliasColumnDef, TableFactor,
+    UnaryOperator, Value, VisitMut, VisitorMut, visit_expressions,
 };
 use datafusion::sql::sqlparser::parser::Parser;
 
@@ -23,7 +23,6 @@ const SAME_FUNCTIONS: &[&str] = &[
     "avg",
     "bool_and",
     "bool_or",
-    "char_length",
     "coalesce",
     "count",
     "cume_dist",
@@ -38,8 +37,6 @@ const SAME_FUNCTIONS: &[&str] = &[
     "last_value",
     "lead",
     "least",
-    "lower",
-    "ltrim",
     "max",
     "md5",
     "min",
@@ -52,24 +49,23 @@ const SAME_FUNCTIONS: &[&str] = &[
     "replace",
     "round",
     "row_number",
-    "rtrim",
     "starts_with",
     "stddev",
     "stddev_pop",
     "stddev_samp",
     "strpos",
     "sum",
-    "upper",
     "var_pop",
     "var_samp",
     "ceil",
     "floor",
-    "trunc",
-    "length",
     "left",
     "right",
     "contains",
 ];
+/// What DuckDB's `trim` removes: Unicode's space separators.
+const SPACES: &str = " \u{a0}\u{1680}\u{2000}\u{2001}\u{2002}\u{2003}\u{2004}\u{2005}\u{2006}\u{2007}\
+    \u{2008}\u{2009}\u{200a}\u{202f}\u{205f}\u{3000}";
 const DATE_PARTS: &[&str] = &["year", "quarter", "month", "day", "hour", "minute"];
 
 pub fn translate(query: &mut Query) -> Result<()> {
@@ -100,11 +96,21 @@ impl VisitorMut for Translator {
     type Break = Error;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        flow(check_set_operations(&query.body))
+        flow(check_order(query))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         match factor {
+            TableFactor::Derived { subquery, alias: Some(alias), .. } => {
+                if let SetExpr::Values(values) = subquery.body.as_ref() {
+                    let unnamed =
+                        alias.columns.len()..values.rows.first().map_or(0, |row| row.len());
+                    alias.columns.extend(
+                        unnamed.map(|at| TableAliasColumnDef::from_name(format!("col{at}"))),
+                    );
+                }
+                ControlFlow::Continue(())
+            }
             TableFactor::Table { args: None, .. }
             | TableFactor::Derived { .. }
             | TableFactor::NestedJoin { .. } => ControlFlow::Continue(()),
@@ -118,31 +124,62 @@ impl VisitorMut for Translator {
     }
 }
 
-fn check_set_operations(body: &SetExpr) -> Result<()> {
-    let SetExpr::SetOperation { left, op, set_quantifier, right } = body else { return Ok(()) };
-    if *op != SetOperator::Union && *set_quantifier == SetQuantifier::All {
-        return Err(differs(format_args!("{op} ALL")));
+/// In `SELECT -id AS id ... ORDER BY id + 1`, DuckDB means the table's column, and we the alias.
+fn check_order(query: &Query) -> Result<()> {
+    let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(keys), .. })) =
+        (query.body.as_ref(), &query.order_by)
+    else {
+        return Ok(());
+    };
+    let mentions = |expr: &Expr, name: &Ident| {
+        let found = visit_expressions(expr, |part| match part {
+            Expr::Identifier(word) if word.value.eq_ignore_ascii_case(&name.value) => {
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        });
+        found.is_break()
+    };
+    for item in &select.projection {
+        if let SelectItem::ExprWithAlias { expr, alias } = item
+            && mentions(expr, alias)
+            && let Some(key) = keys.iter().map(|key| &key.expr).find(|key| {
+                !matches!(key, Expr::Identifier(_)) && *key != expr && mentions(key, alias)
+            })
+        {
+            return Err(differs(format_args!("ORDER BY {key}")));
+        }
     }
-    check_set_operations(left).and_then(|()| check_set_operations(right))
+    Ok(())
+}
+
+/// DuckDB reads such a text by the type of what it is compared with.
+fn check_compared<'a>(operands: impl IntoIterator<Item = &'a Expr>) -> Result<()> {
+    let is_upper_uuid = |text: &str| {
+        text.split('-').map(str::len).eq([8, 4, 4, 4, 12])
+            && text.contains(|c: char| c.is_ascii_uppercase())
+    };
+    match operands
+        .into_iter()
+        .filter_map(literal)
+        .find(|text| has_offset(text) || is_upper_uuid(text))
+    {
+        Some(text) => Err(differs(format_args!("a comparison with '{text}'"))),
+        None => Ok(()),
+    }
 }
 
 fn expression(expr: Expr) -> Result<Expr> {
     use BinaryOperator as Op;
     Ok(match expr {
         Expr::BinaryOp { left, op, right } => match op {
-            Op::Plus
-            | Op::Minus
-            | Op::Multiply
-            | Op::Divide
-            | Op::Modulo
-            | Op::And
-            | Op::Or
-            | Op::Eq
-            | Op::NotEq
-            | Op::Lt
-            | Op::LtEq
-            | Op::Gt
-            | Op::GtEq => Expr::BinaryOp { left, op, right },
+            Op::Plus | Op::Minus | Op::Multiply | Op::Divide | Op::Modulo | Op::And | Op::Or => {
+                Expr::BinaryOp { left, op, right }
+            }
+            Op::Eq | Op::NotEq | Op::Lt | Op::LtEq | Op::Gt | Op::GtEq => {
+                check_compared([&*left, &*right])?;
+                Expr::BinaryOp { left, op, right }
+            }
             Op::StringConcat => {
                 Expr::BinaryOp { left: as_text(*left).into(), op, right: as_text(*right).into() }
             }
@@ -168,8 +205,18 @@ fn expression(expr: Expr) -> Result<Expr> {
             translate_cast(*expr, data_type)?
         }
         Expr::Function(function) => translate_call(function)?,
-        Expr::Ceil { .. } | Expr::Floor { .. } | Expr::Trim { trim_where: None, .. } => expr,
-        Expr::Extract { ref field, .. } if is_plain_part(field) => expr,
+        Expr::Ceil { .. } | Expr::Floor { .. } => expr,
+        Expr::Trim { trim_where: None, trim_what: None, trim_characters, expr } => {
+            let letters = trim_characters.unwrap_or_else(|| vec![text(SPACES)]);
+            call("btrim", std::iter::once(*expr).chain(letters).collect())
+        }
+        Expr::Between { ref low, ref high, .. } => {
+            check_compared([&**low, &**high]).map(|()| expr)?
+        }
+        Expr::InList { ref list, .. } => check_compared(list).map(|()| expr)?,
+        Expr::Extract { field, expr, .. } if is_plain_part(&field) => {
+            date_part(&field.to_string(), *expr)
+        }
         Expr::UnaryOp {
             op: UnaryOperator::Not | UnaryOperator::Minus | UnaryOperator::Plus,
             ..
@@ -183,8 +230,6 @@ fn expression(expr: Expr) -> Result<Expr> {
         | Expr::IsNotNull(_)
         | Expr::IsDistinctFrom(..)
         | Expr::IsNotDistinctFrom(..)
-        | Expr::Between { .. }
-        | Expr::InList { .. }
         | Expr::InSubquery { .. }
         | Expr::Exists { .. }
         | Expr::Subquery(_)
@@ -210,18 +255,35 @@ fn translate_cast(operand: Expr, data_type: DataType) -> Result<Expr> {
         "DECIMAL" | "NUMERIC" if !name.contains('(') => {
             cast(operand, DataType::Decimal(ExactNumberInfo::PrecisionAndScale(18, 3)))
         }
-        "BOOLEAN" | "DOUBLE" | "FLOAT" | "REAL" | "DECIMAL" | "NUMERIC" | "DATE" | "INTERVAL" => {
+        "BOOLEAN" | "DOUBLE" | "FLOAT" | "REAL" | "DECIMAL" | "NUMERIC" | "DATE" => {
             cast(operand, data_type)
         }
-        // DuckDB drops an offset in text cast to TIMESTAMP, and DataFusion applies it.
-        "TIMESTAMP" if !has_offset(&operand) => cast(operand, data_type),
+        // A bare number is seconds in DuckDB, and months here.
+        "INTERVAL"
+            if literal(&operand)
+                .is_some_and(|text| text.trim_end().ends_with(char::is_alphabetic)) =>
+        {
+            cast(operand, data_type)
+        }
+        "TIMESTAMP" => cast(call("duckdb_local", vec![operand]), data_type),
         "TIMESTAMP WITH TIME ZONE" | "TIMESTAMPTZ" => cast(operand, data_type),
         _ => return Err(differs(format_args!("this cast to {name}"))),
     })
 }
 
-fn has_offset(operand: &Expr) -> bool {
-    literal(operand).is_some_and(|text| text.get(10..).is_some_and(|t| t.contains(['+', '-'])))
+/// Whether the text is a time with an offset from UTC.
+pub fn has_offset(text: &str) -> bool {
+    let clock = text
+        .split_once(':')
+        .filter(|(day, _)| day.trim_start().starts_with(|c: char| c.is_ascii_digit()));
+    clock.is_some_and(|(_, rest)| rest.contains(['+', '-']))
+}
+
+fn date_part(part: &str, time: Expr) -> Expr {
+    cast(
+        call("date_part", vec![text(part), call("duckdb_parts", vec![time])]),
+        DataType::BigInt(None),
+    )
 }
 
 fn translate_call(mut function: Function) -> Result<Expr> {
@@ -243,22 +305,26 @@ fn translate_call(mut function: Function) -> Result<Expr> {
     let part = arguments.first().and_then(literal).map(str::to_ascii_lowercase);
     let has_plain_part = part.is_some_and(|part| DATE_PARTS.contains(&part.as_str()));
     let double = |value| cast(value, DataType::Double(ExactNumberInfo::None));
-    let bigint = |value| cast(value, DataType::BigInt(None));
+
     Ok(match (name.as_str(), arguments.as_slice()) {
         ("count_star", []) => {
             function.name = ObjectName::from(vec![Ident::new("count")]);
             function.args = list(vec![FunctionArgExpr::Wildcard]);
             Expr::Function(function)
         }
+        // DuckDB rounds a default to the column's type, and DataFusion cuts it.
+        ("lag" | "lead", [_, _, default]) if default.to_string().contains('.') => {
+            return Err(differs(format_args!("the default {default} of {name}")));
+        }
         (same, _) if SAME_FUNCTIONS.contains(&same) => {
             function.name = ObjectName::from(vec![Ident::new(same)]);
             Expr::Function(function)
         }
-        ("date_part", [_, _]) if has_plain_part => bigint(call("date_part", arguments)),
-        ("date_trunc", [_, _]) if has_plain_part => call("date_trunc", arguments),
-        (part, [time]) if DATE_PARTS.contains(&part) => {
-            bigint(call("date_part", vec![text(part), time.clone()]))
+        ("date_part", [part, time]) if has_plain_part => {
+            date_part(literal(part).unwrap_or_default(), time.clone())
         }
+        ("date_trunc", [_, _]) if has_plain_part => call("date_trunc", arguments),
+        (part, [time]) if DATE_PARTS.contains(&part) => date_part(part, time.clone()),
         ("to_years" | "to_months" | "to_days" | "to_hours" | "to_minutes", [count]) => {
             let (left, right) = (as_text(count.clone()).into(), text(&format!(" {}", &name[3..])));
             let words =
@@ -266,7 +332,15 @@ fn translate_call(mut function: Function) -> Result<Expr> {
             cast(words, DataType::Interval { fields: None, precision: None })
         }
         ("concat", _) => call("concat", arguments.into_iter().map(as_text).collect()),
-        ("trim", [value]) => call("btrim", vec![value.clone()]),
+        ("trim", [value]) => call("btrim", vec![value.clone(), text(SPACES)]),
+        ("ltrim" | "rtrim", [value]) => call(&name, vec![value.clone(), text(SPACES)]),
+        ("ltrim" | "rtrim", [_, _]) => call(&name, arguments),
+        ("upper" | "lower", [_]) => call(&format!("duckdb_{name}"), arguments),
+        ("length" | "char_length", [_]) => call("length", vec![call("duckdb_string", arguments)]),
+        // An integer would become a float.
+        ("trunc", [Expr::Cast { data_type, .. }]) if data_type.to_string().contains("DOUBLE") => {
+            call(&name, arguments)
+        }
         ("pow" | "power" | "sqrt" | "exp", _) => {
             call(&name, arguments.into_iter().map(double).collect())
         }
@@ -304,7 +378,7 @@ fn list(arguments: Vec<FunctionArgExpr>) -> FunctionArguments {
     })
 }
 
-fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+pub(super) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
     Expr::Function(Function {
         name: ObjectName::from(vec![Ident::new(name)]),
         uses_odbc_syntax: false,

@@ -22,6 +22,7 @@ pub struct Parsed {
     pub statement: Statement,
     pub parameters: usize,
     pub labels: Labels,
+    pub has_costly_call: bool,
 }
 
 #[derive(Debug)]
@@ -48,6 +49,7 @@ pub enum Command {
 pub fn parse(sql: &str) -> Result<Parsed> {
     let (mut statement, parameters) = parse_bounded(sql)?;
     let mut labels = Labels::default();
+    let has_costly_call = limits::has_costly_call(&statement);
     let command = Statement::Command;
     let statement = match &mut statement {
         ast::Statement::Query(query) => {
@@ -111,7 +113,7 @@ pub fn parse(sql: &str) -> Result<Parsed> {
              TABLES, SHOW SCHEMAS, USE and SET snapshot"
         ),
     };
-    Ok(Parsed { statement, parameters, labels })
+    Ok(Parsed { statement, parameters, labels, has_costly_call })
 }
 
 /// Parses a view's text. `translate` sees the query as it was written.
