@@ -8,6 +8,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import pyarrow as pa
 from bench import FILES, Bench, timed
 from compare import Workload, adbc
 from warm import mean_ms
@@ -86,11 +87,10 @@ def listing(bench: Bench) -> None:
     def get_tables(server: program.Server) -> int:
         with protocol.Client(server.url) as client:
             tables = client.run(pb.CommandGetTables(include_schema=True))
-        return sum(name.startswith("table_") for name in tables["table_name"].to_pylist())
+        return count_generated(tables)
 
     def columns(server: program.Server) -> int:
-        names = server.query("SELECT * FROM information_schema.columns")["table_name"]
-        return sum(name.startswith("table_") for name in names.to_pylist()) // 20
+        return count_generated(server.query("SELECT * FROM information_schema.columns")) // 20
 
     def get_objects(server: program.Server) -> int:
         with server.connect() as connection:
@@ -112,6 +112,10 @@ def listing(bench: Bench) -> None:
                     raise SystemExit(f"{name} listed {listed} tables, not {WIDE_TABLES}")
                 times.append(processor_seconds(server) - before)
         bench.in_units(f"20,000 tables: {name}", statistics.median(times), 1)
+
+
+def count_generated(listed: pa.Table) -> int:
+    return sum(name.removeprefix("table_").isdigit() for name in listed["table_name"].to_pylist())
 
 
 def processor_seconds(server: program.Server) -> float:

@@ -82,7 +82,6 @@ def test_get_objects_reaches_down_to_columns(connection):
     assert [tables[name]["table_type"] for name in ("orders", "late_orders")] == ["TABLE", "VIEW"]
     assert [column["column_name"] for column in columns] == ["id", "customer", "amount", "placed"]
     assert all(column["xdbc_type_name"] for column in columns)
-    assert columns[2]["remarks"] == "In euros"
 
 
 @pytest.mark.parametrize(

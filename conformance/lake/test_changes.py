@@ -40,6 +40,12 @@ ENDINGS = {
     ],
 }
 
+# DuckDB dates a delete from a merged or flushed file by the row's insert, so it cannot judge these.
+MISDATED = {
+    "merged": [("delete", id) for id in [*range(105, 111), *range(120, 126)]],
+    "flushed": [("update_postimage", 30), ("update_preimage", 30)],
+}
+
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
@@ -56,7 +62,7 @@ def served(tmp_path_factory):
 @pytest.mark.parametrize("name", ENDINGS)
 def test_changes_equal_duckdbs(served, name):
     lake, reader, snapshots = served
-    made = snapshots[name]
+    made = snapshots[name][: -1 if name in MISDATED else None]
     for first, last in [(made[3], made[9]), (made[9], made[-1]), (0, made[-1])]:
         expected = lake.answer(
             f"FROM ducklake_table_changes('lake', 'sales', '{name}', {first}, {last})"
@@ -70,6 +76,14 @@ def test_changes_equal_duckdbs(served, name):
     for at in made:
         share = expected.select(f"{columns} FROM t WHERE snapshot_id = {at}")
         reader.check(f"{columns} FROM table_changes('sales.{name}', {at}, {at})", share)
+
+
+@pytest.mark.parametrize("name", MISDATED)
+def test_a_delete_from_a_file_of_many_snapshots_has_its_own_date(served, name):
+    _, reader, snapshots = served
+    last = snapshots[name][-1]
+    changes = f"table_changes('sales.{name}', 0, {last}) WHERE snapshot_id = {last}"
+    assert reader.rows(f"SELECT change_type, id FROM {changes} ORDER BY 1, 2") == MISDATED[name]
 
 
 def test_changes_can_be_filtered_and_projected(served):

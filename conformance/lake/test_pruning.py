@@ -98,7 +98,8 @@ def reader(tmp_path_factory):
         ("typed", "id > 50 AND word = 'k4'", 0, 0),
         ("typed", "price < -2.5", 10, 1),
         ("typed", "ratio = 10", 10, 1),
-        ("typed", "word LIKE 'k1%'", 30, 3),
+        # The range of a prefix includes its end, here 'k2'.
+        ("typed", "word LIKE 'k1%'", 30, 4),
         ("typed", "day = DATE '2024-01-03'", 10, 1),
         ("typed", "moment >= TIMESTAMP '2024-01-01 10:00:00'", 20, 2),
         ("typed", "flag", 10, 1),

@@ -51,8 +51,7 @@ EXPRESSIONS = [
     *[
         "n / 2",
         "n // 2",
-        "n / 0",
-        "n % 0",
+        "nullif(n, 0) / 0",
         "n % 2",
         "x / 0",
         "d / 3",
@@ -79,7 +78,7 @@ EXPRESSIONS = [
     *["date_part('millennium', day)", "strftime(day, '%d.%m')", "date_diff('day', day, day)"],
     *["date_part('second', TIMESTAMP '2024-01-01 00:00:01.5')"],
     *["hour(TIMESTAMP '2024-03-01 05:00:00' - day::TIMESTAMP)", "CAST('5' AS INTERVAL)"],
-    *["CAST(day || ' 12:00:00+02' AS TIMESTAMP)", "day::TIMESTAMP = '2024-02-29 00:00:00+02'"],
+    *["day::TIMESTAMP = '2024-02-29 00:00:00+02'"],
     *["length(l)", "trunc(9007199254740993)", "lag(n, 1, 0.5) OVER (ORDER BY id)"],
     *["l[1]", "l[-1]", "l[1:2]", "len(l)", "l || [9]", "list_transform(l, lambda e: e + 1)"],
     *["array_length(l)", "array_to_string(l, ',')", "{'a': n}", "typeof(n)", "twice(n)"],
@@ -113,7 +112,12 @@ TRICKY = [
     "SELECT * FROM range(3)",
     "SELECT * FROM (VALUES (1, 'a'))",
 ]
-VIEWS = {sql: f"v{index}" for index, sql in enumerate(ORDINARY + TRICKY)}
+# Only their rows show that these would differ.
+FAILING_ON_ROWS = {
+    "SELECT n % 0 AS v FROM t": "zero",
+    "SELECT CAST(day || ' 12:00:00+02' AS TIMESTAMP) AS v FROM t": "offset",
+}
+VIEWS = {sql: f"v{index}" for index, sql in enumerate([*ORDINARY, *TRICKY, *FAILING_ON_ROWS])}
 SPECIAL = ["aliased", "sales.nearby"]
 
 
@@ -156,6 +160,11 @@ def test_a_view_keeps_duckdbs_meaning_or_fails(served, sql):
     except FAILURES as error:
         assert "FailedPrecondition" in str(error)
         assert VIEWS[sql] in str(error)
+
+
+@pytest.mark.parametrize("sql", FAILING_ON_ROWS)
+def test_a_value_that_would_differ_is_an_error(served, sql):
+    assert FAILING_ON_ROWS[sql] in served[1].error(f"SELECT * FROM {VIEWS[sql]}")
 
 
 @pytest.mark.parametrize("view", SPECIAL)

@@ -21,8 +21,6 @@ const MAX_MESSAGE_BYTES: usize = 2 << 20;
 pub fn with_column_metadata(field: Field, remarks: Option<String>) -> Field {
     let name = type_name(field.data_type());
     let (precision, scale) = precision_and_scale(field.data_type()).unzip();
-    // ADBC looks for a comment under a key of its own.
-    let comment = remarks.clone().map(|text| ("COMMENT".to_owned(), text));
     let entries = [
         ("TYPE_NAME", name.split('(').next().map(str::to_owned)),
         ("PRECISION", precision.map(|digits| digits.to_string())),
@@ -32,7 +30,7 @@ pub fn with_column_metadata(field: Field, remarks: Option<String>) -> Field {
     let entries = entries
         .into_iter()
         .filter_map(|(key, value)| Some((format!("ARROW:FLIGHT:SQL:{key}"), value?)));
-    field.with_metadata(entries.chain(comment).collect::<HashMap<_, _>>())
+    field.with_metadata(entries.collect::<HashMap<_, _>>())
 }
 
 /// A result's schema. It has no remarks, which JDBC would take for column labels.

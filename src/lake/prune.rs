@@ -126,6 +126,7 @@ impl Bounds {
         let bounds = match (transform, value) {
             _ if !self.min.is_null() || column.data_type.is_floating() => None,
             ("identity", None) => return self.null_count = Some(file.record_count),
+            ("identity", Some("NULL" | "__HIVE_DEFAULT_PARTITION__")) => None,
             // Parquet keeps 128-bit integers and intervals less exactly than the catalog does.
             ("identity", Some(_))
                 if matches!(
@@ -147,7 +148,7 @@ impl Bounds {
             _ => None,
         };
         if let Some((min, max)) = bounds {
-            (self.min, self.max) = (min, max);
+            (self.min, self.max, self.null_count) = (min, max, Some(0));
         }
     }
 }

@@ -19,7 +19,7 @@ use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::file_reader::read_file;
 use super::files::{DataFile, Selection};
-use super::table::ScanPlan;
+use super::table::{Output, ScanPlan};
 
 /// Less work than this is not worth a partition of its own.
 const MIN_PARTITION_BYTES: u64 = 1 << 20;
@@ -170,6 +170,15 @@ impl DataSource for LakeScan {
             let width = field.data_type().primitive_width().unwrap_or(VARIABLE_WIDTH_BYTES);
             column.byte_size = rows.map(|rows| rows.saturating_mul(width));
             row_bytes += width;
+        }
+        for (column, output) in statistics.column_statistics.iter_mut().zip(&self.plan.outputs) {
+            if let Output::Column(index) = *output
+                && let own = &self.plan.table.columns[index]
+                && let Some(&span) =
+                    self.plan.spans.get(&own.id).filter(|_| own.data_type.is_integer())
+            {
+                column.distinct_count = rows.map(|rows| rows.min(span));
+            }
         }
         statistics.total_byte_size = rows.map(|rows| rows.saturating_mul(row_bytes));
         Ok(Arc::new(statistics))

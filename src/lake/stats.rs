@@ -10,7 +10,7 @@ use super::literal::parse_scalar;
 use crate::catalog::{Row, View};
 use crate::error::Result;
 use crate::format::key::unhex;
-use crate::format::tables::FILE_COLUMN_STATS;
+use crate::format::tables::{FILE_COLUMN_STATS, TABLE_COLUMN_STATS};
 
 /// Only `Value` may prune a file.
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +62,17 @@ pub async fn column_statistics(
     let null = ScalarValue::try_from(&column.data_type)?;
     let stored = |id| by_file.get(&Some(id)).map_or(&[][..], Vec::as_slice);
     Ok(file_ids.map(|id| decode(column, &null, stored(id))).collect())
+}
+
+/// How many integers lie within each column's bounds, by column id. These bounds can be too
+/// narrow, so this is for guessing the size of joins only.
+pub async fn integer_spans(view: &View, table_id: i64) -> HashMap<i64, usize> {
+    let Ok(rows) = view.read(&TABLE_COLUMN_STATS, &[table_id]).await else { return HashMap::new() };
+    let span = |row: Row| {
+        let [min, max] = ["min_value", "max_value"].map(|name| row.text(name)?.parse::<i64>().ok());
+        Some((row.int("column_id")?, usize::try_from(max?.checked_sub(min?)?).ok()? + 1))
+    };
+    rows.iter().filter(|_| !view.head().is_from_rocklake()).filter_map(span).collect()
 }
 
 #[derive(PartialEq)]

@@ -22,6 +22,7 @@ use super::inlined::read_inlined;
 use super::mapping::NameMapping;
 use super::prune::prune;
 use super::scan::LakeScan;
+use super::stats::integer_spans;
 use super::storage::Storage;
 use crate::catalog::directory::{Directory, Relation};
 use crate::catalog::paths::TablePath;
@@ -53,6 +54,8 @@ pub struct ScanPlan {
     /// Over the table's whole schema.
     pub predicate: Option<Arc<dyn PhysicalExpr>>,
     pub mappings: HashMap<i64, NameMapping>,
+    /// A guess at the most distinct values of integer columns, by id.
+    pub spans: HashMap<i64, usize>,
 }
 
 #[derive(Clone, Copy)]
@@ -147,6 +150,7 @@ impl LakeTable {
             schema: Arc::new(self.schema.project(&projection)?),
             predicate,
             mappings: HashMap::new(),
+            spans: integer_spans(&self.view, self.id).await,
         };
         if let Some((column, kind)) = plan.columns().find_map(|c| Some((c, c.unreadable.as_ref()?)))
         {

@@ -59,7 +59,7 @@ pub enum Effort {
     Light,
     /// On every core.
     Heavy,
-    /// As `Heavy`, but joins sort their inputs, since a hash join cannot spill.
+    /// In the least memory: one core, small batches, and joins that sort, as a hash join cannot spill.
     Spilling,
 }
 
@@ -156,8 +156,11 @@ fn session_state(
     let reserve = &mut options.execution.sort_spill_reservation_bytes;
     *reserve = (*reserve).min(limits.query_memory / 32);
     options.optimizer.prefer_hash_join = effort != Effort::Spilling;
-    if effort == Effort::Light {
+    if effort != Effort::Heavy {
         options.execution.target_partitions = 1;
+    }
+    if effort == Effort::Spilling {
+        options.set("datafusion.execution.batch_size", "1024")?;
     }
     let mut state = SessionStateBuilder::new()
         .with_config(config)

@@ -10,7 +10,6 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
@@ -20,9 +19,15 @@ use futures::StreamExt;
 #[derive(Debug)]
 pub struct YieldAroundJoins;
 
-/// Yields before every batch.
+/// Yields once it has a batch. `CooperativeExec` asks first, so a chain of 128 would never read one.
 #[derive(Debug)]
-struct YieldExec(Arc<dyn ExecutionPlan>);
+struct YieldExec(Arc<dyn ExecutionPlan>, When);
+
+#[derive(Clone, Copy, Debug)]
+enum When {
+    Always,
+    Sometimes,
+}
 
 impl PhysicalOptimizerRule for YieldAroundJoins {
     fn name(&self) -> &str {
@@ -38,11 +43,13 @@ impl PhysicalOptimizerRule for YieldAroundJoins {
             // It may give no rows at all for a batch that it compares with every row of a table.
             if node.name() == "NestedLoopJoinExec" {
                 node = node
-                    .map_children(|input| Ok(Transformed::yes(Arc::new(YieldExec(input)) as _)))?
+                    .map_children(|input| {
+                        Ok(Transformed::yes(Arc::new(YieldExec(input, When::Always)) as _))
+                    })?
                     .data;
             }
             Ok(match node.name().contains("Join") || node.name() == "UnnestExec" {
-                true => Transformed::yes(Arc::new(CooperativeExec::new(node)) as _),
+                true => Transformed::yes(Arc::new(YieldExec(node, When::Sometimes)) as _),
                 false => Transformed::no(node),
             })
         });
@@ -84,7 +91,7 @@ impl ExecutionPlan for YieldExec {
         self: Arc<Self>,
         mut children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self(children.pop().unwrap_or_else(|| self.0.clone()))))
+        Ok(Arc::new(Self(children.pop().unwrap_or_else(|| self.0.clone()), self.1)))
     }
 
     fn execute(
@@ -92,8 +99,12 @@ impl ExecutionPlan for YieldExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let batches = self.0.execute(partition, context)?.then(async |batch| {
-            tokio::task::yield_now().await;
+        let when = self.1;
+        let batches = self.0.execute(partition, context)?.then(move |batch| async move {
+            match when {
+                When::Always => tokio::task::yield_now().await,
+                When::Sometimes => tokio::task::consume_budget().await,
+            }
             batch
         });
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))

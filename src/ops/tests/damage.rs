@@ -8,10 +8,11 @@ use object_store::memory::InMemory;
 use super::{at, in_checkout, rocklake_basic, served, source};
 use crate::catalog::{Catalog, CatalogOptions};
 use crate::error::{ErrorKind, Result};
-use crate::format::key::{KeyRange, hex};
+use crate::format::key::{KeyRange, hex, with_ordinal};
 use crate::format::proto::HotKey;
+use crate::format::row::{self, Cell};
 use crate::format::system::{self, encode_counter};
-use crate::format::tables::DATA_FILE;
+use crate::format::tables::{DATA_FILE, SNAPSHOT_CHANGES};
 use crate::ops::{Severity, import, repair, upgrade, verify};
 use crate::sql::{Engine, EngineOptions, Settings};
 use crate::store::Reader;
@@ -158,6 +159,20 @@ async fn rocklakes_retention_floor_holds_before_and_after_an_upgrade() {
         );
         upgrade(&at(&store), &()).await.unwrap();
     }
+}
+
+#[tokio::test]
+async fn a_merge_that_ended_no_file_is_reported() {
+    let (store, doubled) =
+        (rocklake_basic().await, "SELECT * FROM ducklake.tables WHERE warning LIKE '%doubled%'");
+    assert_eq!(query(&store, doubled).await, Ok(0));
+    let file = last_key(&store, KeyRange::prefix(vec![0x0B])).await;
+    let table_id = i64::from_be_bytes(*file[1..].first_chunk().unwrap());
+    let mut cells = vec![Cell::Null; SNAPSHOT_CHANGES.columns.len()];
+    (cells[0], cells[1]) = (Cell::Int(27), Cell::Text(format!("merge_adjacent:{table_id}").into()));
+    let key = with_ordinal(SNAPSHOT_CHANGES.group_key(&cells), 0);
+    overwrite(&store, &key, Some(&row::encode(SNAPSHOT_CHANGES.columns, &cells))).await;
+    assert_eq!(query(&store, doubled).await, Ok(1));
 }
 
 #[tokio::test]

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, AsArray, BooleanArray, RecordBatch};
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{SortOptions, filter_record_batch};
 use arrow::datatypes::{Int64Type, SchemaRef};
@@ -23,12 +23,14 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder}
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
+use super::catalog_table::query_schema;
 use super::key_ranges::KeyPlan;
 use super::{CatalogTable, matching};
-use crate::catalog::{Held, Piece, arrow_schema, visibility};
+use crate::catalog::{Held, Piece, visibility};
 use crate::error::Result;
 use crate::format::key::KeyRange;
 use crate::format::tables::SNAPSHOT;
+use crate::lake::checked_cast;
 
 /// Fewer rows than this are not worth a partition of their own.
 const MIN_PARTITION_ROWS: usize = 32_768;
@@ -40,6 +42,7 @@ pub struct Sieve {
     pub source: CatalogTable,
     /// The `outputs` projected columns, and then those that only filters need.
     pub columns: Vec<usize>,
+    pub read: SchemaRef,
     pub outputs: usize,
     /// Filters that run on every row.
     pub safe: Vec<Arc<dyn PhysicalExpr>>,
@@ -70,7 +73,18 @@ impl Sieve {
 
     fn sift(&self, whole: &RecordBatch) -> Result<RecordBatch> {
         let table = self.source.table;
-        let mut rows = whole.project(&self.columns)?;
+        let arrays = self.columns.iter().zip(self.read.fields()).map(|(&at, field)| {
+            match whole.column(at) {
+                same if same.data_type() == field.data_type() => Ok(same.clone()),
+                text => checked_cast(text, field.data_type()),
+            }
+        });
+        let count = RecordBatchOptions::new().with_row_count(Some(whole.num_rows()));
+        let mut rows = RecordBatch::try_new_with_options(
+            self.read.clone(),
+            arrays.collect::<Result<_>>()?,
+            &count,
+        )?;
         let mut masks: Vec<BooleanBuffer> = Vec::new();
         masks.extend(self.source.snapshot.map(|at| visibility(table, whole, at).into_parts().0));
         if let Some(owners) = &self.source.owners {
@@ -111,7 +125,7 @@ impl CatalogScan {
         let rows_scanned = source.estimate(&keys.ranges, &cached);
         let max_partitions = if limit.is_some() { 1 } else { max_partitions };
         Ok(Self {
-            schema: Arc::new(arrow_schema(source.table).project(&sieve.columns[..sieve.outputs])?),
+            schema: Arc::new(query_schema(source.table).project(&sieve.columns[..sieve.outputs])?),
             ordering: key_order(&sieve, keys.fixed_parts, &cached),
             partitions: (rows_scanned / MIN_PARTITION_ROWS).clamp(1, max_partitions),
             sieve: Arc::new(sieve),

@@ -1,9 +1,9 @@
 //! One of the stored tables as a DataFusion table provider. Every pushed filter is applied exactly.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Int64Array, RecordBatch};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::tree_node::TreeNode;
@@ -18,7 +18,7 @@ use super::{batch_of, can_run_in_scan, compile, matching};
 use crate::catalog::{Held, View, arrow_schema};
 use crate::error::Result;
 use crate::format::key::KeyRange;
-use crate::format::tables::Table;
+use crate::format::tables::{self, Table};
 
 /// The guess for a prefix that has not been read yet.
 const UNREAD_PREFIX_ROWS: usize = 1000;
@@ -85,7 +85,7 @@ impl CatalogTable {
         limit: Option<usize>,
     ) -> Result<CatalogScan> {
         let (mut keys, owners) = self.narrow(session, filters)?;
-        let schema = arrow_schema(self.table);
+        let schema = query_schema(self.table);
         let filters = std::mem::take(&mut keys.residual);
         let mut columns = projection.clone();
         for column in filters.iter().flat_map(Expr::column_refs) {
@@ -103,12 +103,31 @@ impl CatalogTable {
         let sieve = Sieve {
             source: Self { owners, ..self.clone() },
             columns,
+            read: Arc::new(read.clone()),
             outputs: projection.len(),
             safe: compiled(safe)?,
             risky: compiled(risky)?,
         };
         CatalogScan::new(sieve, keys, limit, session.config().target_partitions())
     }
+}
+
+/// A table's columns as queries see them. The names in tables that are not per file get joined to
+/// many files, and a view of a text is cheaper to copy and to hash than the text.
+pub(super) fn query_schema(table: &Table) -> &'static SchemaRef {
+    static SCHEMAS: LazyLock<Vec<SchemaRef>> = LazyLock::new(|| {
+        let schema = |table: &&Table| {
+            let fields = arrow_schema(table).fields().iter().map(|field| match field.data_type() {
+                DataType::Utf8 if !table.key.contains(&"data_file_id") => {
+                    Arc::new(Field::new(field.name(), DataType::Utf8View, true))
+                }
+                _ => field.clone(),
+            });
+            Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+        };
+        tables::ALL.iter().map(schema).collect()
+    });
+    &SCHEMAS[usize::from(table.tag - tables::METADATA.tag)]
 }
 
 fn cannot_fail(filter: &Expr) -> bool {
@@ -130,7 +149,7 @@ fn cannot_fail(filter: &Expr) -> bool {
 #[async_trait]
 impl TableProvider for CatalogTable {
     fn schema(&self) -> SchemaRef {
-        arrow_schema(self.table).clone()
+        query_schema(self.table).clone()
     }
 
     fn table_type(&self) -> TableType {

@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::AnalyzerRule;
 
-use super::casts::NEAREST_INTEGER;
+use super::casts::{DECIMAL_AS_DOUBLE, NEAREST_INTEGER};
 use super::rewrite_expressions;
 use super::sliding::WINDOW_AVERAGE;
 use super::times::keep_microseconds;
@@ -86,7 +86,14 @@ fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
             mixes.contains(&call.name()) && align(call.args.iter_mut().collect(), false, schema)
         }
         Expr::AggregateFunction(call) if call.func.name() == "avg" => {
-            align(call.params.args.iter_mut().collect(), true, schema)
+            let decimal = call
+                .params
+                .args
+                .first_mut()
+                .filter(|value| value.get_type(schema).is_ok_and(|t| t.is_decimal()));
+            decimal
+                .map(|value| *value = DECIMAL_AS_DOUBLE.call(vec![std::mem::take(value)]))
+                .is_some()
         }
         Expr::WindowFunction(call) if call.fun.name() == "avg" => {
             let params = &mut call.params;

@@ -353,6 +353,30 @@ impl<V, T: ArrowPrimitiveType> GroupTotals<V, T> {
     }
 }
 
+/// Where a group's rows are neighbours, as in a scan of the catalog, each run adds up in registers.
+/// Gives the runs' totals and groups.
+fn run_totals<V, T>(values: &PrimitiveArray<V>, groups: &[usize]) -> Option<(ArrayRef, Vec<usize>)>
+where
+    V: ArrowPrimitiveType,
+    T: ArrowPrimitiveType<Native: From<V::Native>>,
+{
+    let has_long_runs = groups.get(..64)?.chunk_by(usize::eq).count() <= 4;
+    // One batch cannot overflow a total that is wider than its values.
+    if !has_long_runs || values.null_count() > 0 || size_of::<V::Native>() == size_of::<T::Native>()
+    {
+        return None;
+    }
+    let (mut rest, mut totals, mut owners) = (&values.values()[..], Vec::new(), Vec::new());
+    for run in groups.chunk_by(usize::eq) {
+        let own = rest.split_off(..run.len())?;
+        totals.push(
+            own.iter().fold(T::Native::ZERO, |total, &value| total.add_wrapping(value.into())),
+        );
+        owners.push(run[0]);
+    }
+    Some((Arc::new(PrimitiveArray::<T>::new(totals.into(), None)), owners))
+}
+
 impl<V, T> GroupsAccumulator for GroupTotals<V, T>
 where
     V: ArrowPrimitiveType + Send,
@@ -365,7 +389,14 @@ where
         filter: Option<&BooleanArray>,
         group_count: usize,
     ) -> Result<()> {
-        self.add::<V>(&values[0], groups, filter, group_count)
+        match filter
+            .is_none()
+            .then(|| run_totals::<V, T>(values[0].as_primitive(), groups))
+            .flatten()
+        {
+            Some((totals, groups)) => self.add::<T>(&totals, &groups, None, group_count),
+            None => self.add::<V>(&values[0], groups, filter, group_count),
+        }
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
