@@ -45,6 +45,8 @@ x-client-settings: &client-settings
   CONFORMANCE_USER: *user
   CONFORMANCE_PASSWORD: *password
   CONFORMANCE_TLS_CA: /certs/ca.pem
+  # On a closed network, ADBC would wait ten seconds at each connection for a DNS TXT record.
+  GRPC_ENABLE_TXT_SERVICE_CONFIG: "false"
 
 services:
   s3:

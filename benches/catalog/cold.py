@@ -52,7 +52,7 @@ def first_queries(bench: Bench) -> None:
 
 def importing(bench: Bench) -> None:
     command = [program.BINARY, "import", bench.source() / "catalog.sqlite", bench.fresh("import")]
-    process = subprocess.Popen(command, env=program.environment())
+    process = subprocess.Popen(list(map(str, command)), env=program.environment())
     seconds, (_, status, usage) = timed(os.wait4, process.pid, 0)
     if status:
         raise SystemExit("the import failed")

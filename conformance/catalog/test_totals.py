@@ -1,4 +1,4 @@
-"""Totals that are taken below a join equal those that SQLite takes above it."""
+"""Totals that a scan takes, also below a join, equal those that SQLite takes at the end."""
 
 import sqlite3
 from collections import Counter
@@ -10,7 +10,7 @@ from harness import program
 
 from . import client
 
-MEASURES = "count(*), count(f.end_snapshot), sum(f.file_size_bytes), min(f.path), max(f.mapping_id)"
+MEASURES = "count(*), count(f.end_snapshot), sum(file_size_bytes), min(footer_size), max(mapping_id)"
 FILES = "ducklake_data_file f"
 TABLES = "ducklake_table t"
 ON = "ON f.table_id = t.table_id"
@@ -23,7 +23,7 @@ def check(lake, sql, query, is_early):
 
 
 @pytest.mark.parametrize("kind", ["", "LEFT", "RIGHT", "FULL"])
-@pytest.mark.parametrize("condition", ["", "AND t.table_id % 2 = 0", "AND t.table_id < 0"])
+@pytest.mark.parametrize("condition", ["", "AND t.table_id > 5", "AND t.table_id < 0"])
 @pytest.mark.parametrize("group", ["t.table_name", "f.table_id % 3, t.schema_id", None])
 def test_every_kind_of_join(lake, sql, kind, condition, group):
     rows = f"FROM {TABLES} {kind} JOIN {FILES} {ON} {condition}"
@@ -45,6 +45,16 @@ def test_every_kind_of_join(lake, sql, kind, condition, group):
             " JOIN ducklake_column USING (table_id, column_id) GROUP BY 1",
             True,
         ),
+        (f"SELECT table_id, {MEASURES} FROM {FILES} WHERE record_count > 20 GROUP BY 1", True),
+        (f"SELECT {MEASURES} FROM {FILES} WHERE end_snapshot < 0", True),
+        ("SELECT column_id, count(min_value) FROM ducklake_file_column_stats GROUP BY 1", True),
+        (
+            f"SELECT (SELECT sum(record_count) FROM {FILES}),"
+            f" (SELECT sum(footer_size) FROM {FILES})",
+            True,
+        ),
+        (f"SELECT count(*) FROM {FILES}", False),
+        (f"SELECT table_id, min(path) FROM {FILES} GROUP BY 1", False),
         (f"SELECT count(DISTINCT record_count), count(*) FROM {FILES} JOIN {TABLES} {ON}", False),
         (f"SELECT sum(record_count), sum(schema_id) FROM {FILES} JOIN {TABLES} {ON}", False),
         (f"SELECT f.path, count(*) FROM {FILES} JOIN {TABLES} {ON} GROUP BY 1", False),

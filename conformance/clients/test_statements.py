@@ -153,7 +153,9 @@ def test_list_actions_names_exactly_the_actions_that_exist(target, client):
     assert listed == set(filter(exists, listed | optional | {"RenewFlightEndpoint", "NoSuch"}))
 
 
-@pytest.mark.parametrize("slow", [seed.SLOW, "SELECT a.n AS x FROM numbers a JOIN numbers b ON a.n + b.n < 0"])
+@pytest.mark.parametrize(
+    "slow", [seed.SLOW, "SELECT a.n AS x FROM numbers a JOIN numbers b ON a.n + b.n < 0"]
+)
 def test_cancel_flight_info_ends_a_running_stream(client, slow):
     sql = marked(slow)
     info = client.info(sql)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import adbc_driver_flightsql.dbapi as flight_sql
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow as pa
 T = TypeVar("T")
 
 # The rows, or the error.
-Answer = pa.Table | str
+Answer: TypeAlias = pa.Table | str
 Ask = Callable[[str], Answer]
 
 

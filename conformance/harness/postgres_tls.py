@@ -49,7 +49,7 @@ class Server:
         self._run("pg_ctl", "stop", "-m", "fast")
 
     def execute(self, sql: str, database: str = "postgres") -> None:
-        command = [tools.find("psql"), "-Xq", f"{self.owner} dbname={database}", "-c", sql]
+        command = [str(tools.find("psql")), "-Xq", f"{self.owner} dbname={database}", "-c", sql]
         subprocess.run(command, check=True)
 
     def _run(self, program: str, *args: str) -> None:

@@ -10,6 +10,7 @@ use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::registry::FunctionRegistry;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
@@ -19,6 +20,7 @@ use super::queries::Queries;
 use super::semantics::{
     CheckArithmetic, CompareIntervals, GROWING_FUNCTIONS, PreferFloats, bounded, checked_sum,
 };
+use super::spilling::SortForJoins;
 use super::yielding::YieldAroundJoins;
 use crate::catalog::{Catalog, UTC, View};
 use crate::error::Result;
@@ -155,13 +157,17 @@ fn session_state(
     options.sql_parser.enable_subquery_sort_elimination = false;
     let reserve = &mut options.execution.sort_spill_reservation_bytes;
     *reserve = (*reserve).min(limits.query_memory / 32);
-    options.optimizer.prefer_hash_join = effort != Effort::Spilling;
     if effort != Effort::Heavy {
         options.execution.target_partitions = 1;
     }
     if effort == Effort::Spilling {
         options.set("datafusion.execution.batch_size", "1024")?;
     }
+    let mut physical_rules = PhysicalOptimizer::new().rules;
+    if effort == Effort::Spilling {
+        physical_rules.insert(0, Arc::new(SortForJoins));
+    }
+    physical_rules.push(Arc::new(YieldAroundJoins));
     let mut state = SessionStateBuilder::new()
         .with_config(config)
         .with_runtime_env(runtime.clone())
@@ -174,7 +180,7 @@ fn session_state(
             Arc::new(CompareIntervals),
         ])
         .with_optimizer_rule(Arc::new(EarlyTotals))
-        .with_physical_optimizer_rule(Arc::new(YieldAroundJoins))
+        .with_physical_optimizer_rules(physical_rules)
         .build();
     state.register_udaf(checked_sum())?;
     for name in GROWING_FUNCTIONS {

@@ -15,6 +15,7 @@ mod providers;
 mod queries;
 mod semantics;
 mod settings;
+mod spilling;
 pub mod syntax;
 mod table_functions;
 mod time_travel;

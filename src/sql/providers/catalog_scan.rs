@@ -25,6 +25,7 @@ use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use super::catalog_table::query_schema;
 use super::key_ranges::KeyPlan;
+use super::subtotals::Runs;
 use super::{CatalogTable, matching};
 use crate::catalog::{Held, Piece, visibility};
 use crate::error::Result;
@@ -36,6 +37,8 @@ use crate::lake::checked_cast;
 const MIN_PARTITION_ROWS: usize = 32_768;
 /// The planner's guess at a text value.
 const TEXT_BYTES: usize = 32;
+/// And at the files of a table.
+const RUN_ROWS: usize = 100;
 
 /// Picks a scan's rows and columns out of a batch of the whole table.
 pub struct Sieve {
@@ -44,6 +47,8 @@ pub struct Sieve {
     pub columns: Vec<usize>,
     pub read: SchemaRef,
     pub outputs: usize,
+    /// What the scan gives instead of columns.
+    pub runs: Option<Runs>,
     /// Filters that run on every row.
     pub safe: Vec<Arc<dyn PhysicalExpr>>,
     /// Filters that run in turn, each on the rows still left.
@@ -68,7 +73,11 @@ pub struct CatalogScan {
 impl Sieve {
     fn keeps_all(&self) -> bool {
         let Self { source, safe, risky, .. } = self;
-        source.snapshot.is_none() && source.owners.is_none() && safe.is_empty() && risky.is_empty()
+        self.runs.is_none()
+            && source.snapshot.is_none()
+            && source.owners.is_none()
+            && safe.is_empty()
+            && risky.is_empty()
     }
 
     fn sift(&self, whole: &RecordBatch) -> Result<RecordBatch> {
@@ -102,11 +111,18 @@ impl Sieve {
             masks.push(matching(filter.as_ref(), &rows)?.into_parts().0);
         }
         let mut mask = masks.into_iter().reduce(|a, b| &a & &b).map(BooleanArray::from);
+        let mut whole = whole.clone();
         for filter in &self.risky {
             if let Some(mask) = &mask {
                 rows = filter_record_batch(&rows, mask)?;
+                if self.runs.is_some() {
+                    whole = filter_record_batch(&whole, mask)?;
+                }
             }
             mask = Some(matching(filter.as_ref(), &rows)?);
+        }
+        if let Some(runs) = &self.runs {
+            return runs.total(&whole, mask.map(|mask| mask.into_parts().0));
         }
         let rows = rows.project(&(0..self.outputs).collect::<Vec<_>>())?;
         Ok(mask.map_or(Ok(rows.clone()), |mask| filter_record_batch(&rows, &mask))?)
@@ -125,7 +141,12 @@ impl CatalogScan {
         let rows_scanned = source.estimate(&keys.ranges, &cached);
         let max_partitions = if limit.is_some() { 1 } else { max_partitions };
         Ok(Self {
-            schema: Arc::new(query_schema(source.table).project(&sieve.columns[..sieve.outputs])?),
+            schema: match &sieve.runs {
+                Some(runs) => runs.schema.clone(),
+                None => {
+                    Arc::new(query_schema(source.table).project(&sieve.columns[..sieve.outputs])?)
+                }
+            },
             ordering: key_order(&sieve, keys.fixed_parts, &cached),
             partitions: (rows_scanned / MIN_PARTITION_ROWS).clamp(1, max_partitions),
             sieve: Arc::new(sieve),
@@ -237,7 +258,8 @@ impl DataSource for CatalogScan {
         let mut statistics = Statistics::new_unknown(&self.schema);
         let parts = if partition.is_some() { self.partitions } else { 1 };
         let exact = self.exact_rows().filter(|_| parts == 1);
-        let guess = Precision::Inexact(self.rows_scanned / parts);
+        let run_rows = if self.sieve.runs.is_some() { RUN_ROWS } else { 1 };
+        let guess = Precision::Inexact(self.rows_scanned.div_ceil(run_rows) / parts);
         statistics.num_rows = exact.map_or(guess, Precision::Exact);
         let CatalogTable { view, table, .. } = &self.sieve.source;
         // A commit records the greatest snapshot id in the hot key.

@@ -14,6 +14,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::catalog_scan::{CatalogScan, Sieve};
 use super::key_ranges::{KeyPlan, plan_keys};
+use super::subtotals::{Output, Runs, Subtotal};
 use super::{batch_of, can_run_in_scan, compile, matching};
 use crate::catalog::{Held, View, arrow_schema};
 use crate::error::Result;
@@ -31,11 +32,13 @@ pub struct CatalogTable {
     pub snapshot: Option<i64>,
     /// Keeps only the rows whose first key part is one of these, which ascend.
     pub owners: Option<Int64Array>,
+    /// Further columns, by name. If there are any, a row stands for a run of rows.
+    pub subtotals: Vec<(String, Subtotal)>,
 }
 
 impl CatalogTable {
     pub fn new(view: &View, table: &'static Table, snapshot: Option<i64>) -> Self {
-        Self { view: view.clone(), table, snapshot, owners: None }
+        Self { view: view.clone(), table, snapshot, owners: None, subtotals: Vec::new() }
     }
 
     /// About how many rows a scan with these filters goes through.
@@ -77,6 +80,21 @@ impl CatalogTable {
         Ok((keys, Some(owners)))
     }
 
+    fn runs(&self, projection: &[usize]) -> Result<Runs> {
+        let (key, own) = (self.table.key_positions(), self.table.columns.len());
+        let depth =
+            key.iter().rposition(|part| projection.contains(part)).map_or(0, |last| last + 1);
+        let output = |&at: &usize| {
+            at.checked_sub(own)
+                .map_or(Output::Key(at), |index| Output::Subtotal(self.subtotals[index].1))
+        };
+        Ok(Runs {
+            parts: key[..depth].to_vec(),
+            outputs: projection.iter().map(output).collect(),
+            schema: Arc::new(self.schema().project(projection)?),
+        })
+    }
+
     fn plan_scan(
         &self,
         session: &dyn Session,
@@ -87,6 +105,8 @@ impl CatalogTable {
         let (mut keys, owners) = self.narrow(session, filters)?;
         let schema = query_schema(self.table);
         let filters = std::mem::take(&mut keys.residual);
+        let runs = (!self.subtotals.is_empty()).then(|| self.runs(&projection)).transpose()?;
+        let projection = if runs.is_some() { Vec::new() } else { projection };
         let mut columns = projection.clone();
         for column in filters.iter().flat_map(Expr::column_refs) {
             columns.extend(self.table.position(&column.name).filter(|c| !columns.contains(c)));
@@ -105,6 +125,7 @@ impl CatalogTable {
             columns,
             read: Arc::new(read.clone()),
             outputs: projection.len(),
+            runs,
             safe: compiled(safe)?,
             risky: compiled(risky)?,
         };
@@ -130,7 +151,7 @@ pub(super) fn query_schema(table: &Table) -> &'static SchemaRef {
     &SCHEMAS[usize::from(table.tag - tables::METADATA.tag)]
 }
 
-fn cannot_fail(filter: &Expr) -> bool {
+pub(super) fn cannot_fail(filter: &Expr) -> bool {
     use Operator::{And, Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq, Or};
     let may_fail = |expr: &Expr| {
         Ok(match expr {
@@ -149,7 +170,15 @@ fn cannot_fail(filter: &Expr) -> bool {
 #[async_trait]
 impl TableProvider for CatalogTable {
     fn schema(&self) -> SchemaRef {
-        query_schema(self.table).clone()
+        let own = query_schema(self.table);
+        if self.subtotals.is_empty() {
+            return own.clone();
+        }
+        let more = self
+            .subtotals
+            .iter()
+            .map(|(name, subtotal)| Arc::new(Field::new(name, subtotal.data_type(), true)));
+        Arc::new(Schema::new(own.fields().iter().cloned().chain(more).collect::<Vec<_>>()))
     }
 
     fn table_type(&self) -> TableType {
@@ -160,7 +189,7 @@ impl TableProvider for CatalogTable {
         &self,
         filters: &[&Expr],
     ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
-        let support = |filter: &&Expr| match can_run_in_scan(filter) {
+        let support = |filter: &&Expr| match can_run_in_scan(filter) && self.subtotals.is_empty() {
             true => TableProviderFilterPushDown::Exact,
             false => TableProviderFilterPushDown::Unsupported,
         };

@@ -1,7 +1,7 @@
-//! Adds up per-file rows by table before they are joined to names, not after.
+//! Adds up per-file rows by table in the scan, before they are joined to names or grouped.
 //!
 //! In `files JOIN tables USING (table_id) GROUP BY table_name`, the files of one table all meet the
-//! same rows. They are also neighbours in the scan, so totalling them first needs no hash table.
+//! same rows, so one row of subtotals can stand for them.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,16 +9,19 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{Column, DFSchema, Result};
-use datafusion::datasource::source_as_provider;
+use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{
     Aggregate, AggregateUDF, Expr, ExprSchemable, Filter, Join, JoinType, LogicalPlan, Projection,
-    SubqueryAlias, ident, lit, when,
+    SubqueryAlias, TableScan, TableScanBuilder, lit, when,
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
+use super::catalog_table::cannot_fail;
+use super::subtotals::Subtotal;
 use super::{CatalogTable, can_run_in_scan};
-use crate::sql::semantics::{checked_sum, subtotal, sum_of_subtotals};
+use crate::format::tables::Table;
+use crate::sql::semantics::{checked_sum, sum_of_subtotals};
 
 #[derive(Debug)]
 pub struct EarlyTotals;
@@ -55,10 +58,13 @@ fn in_two_steps(whole: &Aggregate) -> Option<LogicalPlan> {
     if measures.is_empty() || whole.group_expr.iter().any(|e| matches!(e, Expr::GroupingSet(_))) {
         return None;
     }
-    let input = total_below(&whole.input, columns_in(&whole.group_expr)?, &measures, false)?;
-    let merges = measures.iter().enumerate().map(|(index, measure)| measure.merge(index));
-    let merged =
-        Aggregate::try_new(input, whole.group_expr.clone(), merges.collect::<Option<_>>()?).ok()?;
+    let input = total_below(&whole.input, columns_in(&whole.group_expr)?, &measures)?;
+    let merges = measures
+        .iter()
+        .enumerate()
+        .map(|(index, measure)| measure.merge(subtotal_in(&input, index)?));
+    let merges = merges.collect::<Option<_>>()?;
+    let merged = Aggregate::try_new(input, whole.group_expr.clone(), merges).ok()?;
 
     let groups = whole.group_expr.len();
     let mut outputs: Vec<Expr> = merged.schema.columns().into_iter().map(Expr::from).collect();
@@ -73,42 +79,23 @@ fn in_two_steps(whole: &Aggregate) -> Option<LogicalPlan> {
         .map(LogicalPlan::Projection)
 }
 
-/// `plan` with its `needed` columns and a subtotal for each measure, if a scan can give them and
-/// something above it `gains` from fewer rows.
+/// `plan` with its `needed` columns and a subtotal for each measure, if a scan can give them.
 fn total_below(
     plan: &Arc<LogicalPlan>,
     mut needed: HashSet<Column>,
     measures: &[Measure],
-    gains: bool,
 ) -> Option<Arc<LogicalPlan>> {
     let renamed = |rename: &dyn Fn(&Column) -> Option<Column>| {
         measures.iter().map(|measure| measure.renamed(rename)).collect::<Option<Vec<_>>>()
     };
     let position = |column: &Column| plan.schema().maybe_index_of_column(column);
     Some(Arc::new(match plan.as_ref() {
-        LogicalPlan::TableScan(scan) if gains && !needed.is_empty() => {
-            let key =
-                source_as_provider(&scan.source).ok()?.downcast_ref::<CatalogTable>()?.table.key;
-            let owners = &key[..key.iter().position(|part| *part == "data_file_id")?];
-            let mut groups = plan.schema().columns();
-            groups.retain(|column| needed.contains(column));
-            if groups.len() < needed.len()
-                || groups.iter().any(|c| !owners.contains(&c.name.as_str()))
-            {
-                return None;
-            }
-            let subtotals =
-                measures.iter().enumerate().map(|(index, measure)| measure.subtotal(index));
-            let groups = groups.into_iter().map(Expr::from).collect();
-            LogicalPlan::Aggregate(
-                Aggregate::try_new(plan.clone(), groups, subtotals.collect()).ok()?,
-            )
-        }
+        LogicalPlan::TableScan(scan) => totalling_scan(scan, &needed, measures)?,
         LogicalPlan::SubqueryAlias(SubqueryAlias { input, alias, .. }) => {
             let inner =
                 |column: &Column| Some(input.schema().qualified_field(position(column)?).into());
             let needed = needed.iter().map(inner).collect::<Option<_>>()?;
-            let input = total_below(input, needed, &renamed(&inner)?, gains)?;
+            let input = total_below(input, needed, &renamed(&inner)?)?;
             LogicalPlan::SubqueryAlias(SubqueryAlias::try_new(input, alias.clone()).ok()?)
         }
         LogicalPlan::Projection(Projection { expr, input, schema, .. }) => {
@@ -116,21 +103,66 @@ fn total_below(
                 |column: &Column| expr[position(column)?].clone().unalias().try_as_col().cloned();
             let kept = expr.iter().zip(schema.columns()).filter(|(_, name)| needed.contains(name));
             let mut outputs: Vec<Expr> = kept.map(|(output, _)| output.clone()).collect();
-            let computes =
-                outputs.iter().any(|output| output.clone().unalias().try_as_col().is_none());
-            let input =
-                total_below(input, columns_in(&outputs)?, &renamed(&inner)?, gains || computes)?;
-            outputs.extend((0..measures.len()).map(|index| ident(subtotal_name(index))));
+
+            let input = total_below(input, columns_in(&outputs)?, &renamed(&inner)?)?;
+            for index in 0..measures.len() {
+                outputs.push(subtotal_in(&input, index)?);
+            }
             LogicalPlan::Projection(Projection::try_new(outputs, input).ok()?)
         }
         LogicalPlan::Filter(Filter { predicate, input, .. }) => {
             needed.extend(columns_in([predicate])?);
-            let input = total_below(input, needed, measures, true)?;
+            let input = total_below(input, needed, measures)?;
             LogicalPlan::Filter(Filter::try_new(predicate.clone(), input).ok()?)
         }
         LogicalPlan::Join(join) => LogicalPlan::Join(total_below_join(join, needed, measures)?),
         _ => return None,
     }))
+}
+
+fn totalling_scan(
+    scan: &TableScan,
+    needed: &HashSet<Column>,
+    measures: &[Measure],
+) -> Option<LogicalPlan> {
+    let mut provider =
+        source_as_provider(&scan.source).ok()?.downcast_ref::<CatalogTable>()?.clone();
+    let table = provider.table;
+    let owners = &table.key[..table.key.iter().position(|part| *part == "data_file_id")?];
+    // The hot key answers a bare count(*) without a scan.
+    let keeps_all =
+        scan.filters.is_empty() && provider.snapshot.is_none() && provider.owners.is_none();
+    let is_bare_count =
+        keeps_all && needed.is_empty() && measures.iter().all(|measure| measure.column.is_none());
+    // A filter that can fail makes the scan copy every column that it keeps.
+    let copies = !scan.filters.iter().all(cannot_fail);
+    if is_bare_count
+        || copies
+        || scan.fetch.or(scan.skip).is_some()
+        || !provider.subtotals.is_empty()
+    {
+        return None;
+    }
+    let owner = |column: &Column| {
+        table.position(&column.name).filter(|_| owners.contains(&column.name.as_str()))
+    };
+    let mut projection = needed.iter().map(owner).collect::<Option<Vec<_>>>()?;
+    projection.sort_unstable();
+    projection.dedup();
+    for (index, measure) in measures.iter().enumerate() {
+        // The planner takes two scans with the same names to be the same.
+        let (subtotal, column) =
+            (measure.subtotal(table)?, measure.column.as_ref().map_or("*", Column::name));
+        provider.subtotals.push((
+            format!("{}{}({column})", subtotal_prefix(index), measure.function.name()),
+            subtotal,
+        ));
+        projection.push(table.columns.len() + index);
+    }
+    let source = provider_as_source(Arc::new(provider));
+    let builder =
+        TableScanBuilder::new(scan.table_name.clone(), source).with_projection(Some(projection));
+    builder.with_filters(scan.filters.clone()).build().ok().map(LogicalPlan::TableScan)
 }
 
 fn total_below_join(
@@ -151,7 +183,7 @@ fn total_below_join(
         let has = |column: &Column| side.schema().has_column(column);
         let is_measured = measures.iter().flat_map(|measure| &measure.column).all(has);
         let own = needed.iter().filter(|column| has(column)).cloned().collect();
-        is_measured.then(|| total_below(side, own, measures, true))?
+        is_measured.then(|| total_below(side, own, measures))?
     };
     let (left, right) = match below(&join.left) {
         Some(left) => (left, join.right.clone()),
@@ -172,9 +204,14 @@ fn columns_in<'a>(exprs: impl IntoIterator<Item = &'a Expr>) -> Option<HashSet<C
     Some(columns)
 }
 
-fn subtotal_name(index: usize) -> String {
+fn subtotal_prefix(index: usize) -> String {
     // Users' names are planned in lower case, so this is none of theirs.
-    format!("Subtotal {index}")
+    format!("Subtotal {index}: ")
+}
+
+fn subtotal_in(plan: &LogicalPlan, index: usize) -> Option<Expr> {
+    let prefix = subtotal_prefix(index);
+    plan.schema().iter().find(|(_, field)| field.name().starts_with(&prefix)).map(Expr::from)
 }
 
 fn or_else(value: Expr, otherwise: i64) -> Option<Expr> {
@@ -193,7 +230,9 @@ impl Measure {
                 return None;
             }
             ("count", [Expr::Literal(value, _)]) if !value.is_null() => None,
-            ("sum", [value]) if value.get_type(input).ok()? != DataType::Int64 => return None,
+            ("sum" | "min" | "max", [value]) if value.get_type(input).ok()? != DataType::Int64 => {
+                return None;
+            }
             ("count" | "sum" | "min" | "max", [Expr::Column(column)]) => Some(column.clone()),
             _ => return None,
         };
@@ -209,16 +248,18 @@ impl Measure {
         Some(Self { function: self.function.clone(), column })
     }
 
-    fn subtotal(&self, index: usize) -> Expr {
-        let function =
-            if self.function.name() == "sum" { subtotal() } else { self.function.clone() };
-        function
-            .call(vec![self.column.clone().map_or(lit(1_i64), Expr::from)])
-            .alias(subtotal_name(index))
+    fn subtotal(&self, table: &Table) -> Option<Subtotal> {
+        let Some(column) = &self.column else { return Some(Subtotal::Rows) };
+        let at = table.position(&column.name)?;
+        Some(match self.function.name() {
+            "count" => Subtotal::Count(at),
+            "sum" => Subtotal::Sum(at),
+            "min" => Subtotal::Min(at),
+            _ => Subtotal::Max(at),
+        })
     }
 
-    fn merge(&self, index: usize) -> Option<Expr> {
-        let value = ident(subtotal_name(index));
+    fn merge(&self, value: Expr) -> Option<Expr> {
         Some(match self.function.name() {
             // A row that an outer join made up has no subtotal, and counts once.
             "count" if self.column.is_none() => checked_sum().call(vec![or_else(value, 1)?]),

@@ -8,6 +8,7 @@ pub mod information_schema;
 mod key_ranges;
 mod lookups;
 pub mod reports;
+mod subtotals;
 #[cfg(test)]
 mod tests;
 

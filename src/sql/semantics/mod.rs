@@ -19,7 +19,7 @@ pub use function::function;
 pub use in_views::view_functions;
 pub use intervals::CompareIntervals;
 pub use planners::{Expressions, Types};
-pub use sum::{checked_sum, subtotal, sum_of_subtotals};
+pub use sum::{checked_sum, sum_of_subtotals};
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};

@@ -32,28 +32,22 @@ use crate::lake::checked_cast;
 use crate::sql::wire::check_precision;
 
 pub fn checked_sum() -> Arc<AggregateUDF> {
-    Arc::new(AggregateUDF::new_from_impl(CheckedSum(Sum::new(), Step::Whole)))
+    Arc::new(AggregateUDF::new_from_impl(CheckedSum(Sum::new(), Input::Values)))
 }
 
-/// The first of two steps of a sum of Int64: a total in 128 bits.
-pub fn subtotal() -> Arc<AggregateUDF> {
-    Arc::new(AggregateUDF::new_from_impl(CheckedSum(Sum::new(), Step::First)))
-}
-
-/// The second step, which gives Int64 again.
+/// Adds up subtotals of 128 bits to an Int64.
 pub fn sum_of_subtotals() -> Arc<AggregateUDF> {
-    Arc::new(AggregateUDF::new_from_impl(CheckedSum(Sum::new(), Step::Second)))
+    Arc::new(AggregateUDF::new_from_impl(CheckedSum(Sum::new(), Input::Subtotals)))
 }
 
 /// Floats cannot wrap, and go to DataFusion's own sum.
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct CheckedSum(Sum, Step);
+struct CheckedSum(Sum, Input);
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-enum Step {
-    Whole,
-    First,
-    Second,
+enum Input {
+    Values,
+    Subtotals,
 }
 
 macro_rules! for_result_type {
@@ -91,9 +85,8 @@ macro_rules! for_result_type {
 impl AggregateUDFImpl for CheckedSum {
     fn name(&self) -> &str {
         match self.1 {
-            Step::Whole => "sum",
-            Step::First => "subtotal",
-            Step::Second => "sum_of_subtotals",
+            Input::Values => "sum",
+            Input::Subtotals => "sum_of_subtotals",
         }
     }
 
@@ -103,9 +96,8 @@ impl AggregateUDFImpl for CheckedSum {
 
     fn return_type(&self, arguments: &[DataType]) -> Result<DataType> {
         match self.1 {
-            Step::Whole => self.0.return_type(arguments),
-            Step::First => Ok(total_type(&DataType::Int64)),
-            Step::Second => Ok(DataType::Int64),
+            Input::Values => self.0.return_type(arguments),
+            Input::Subtotals => Ok(DataType::Int64),
         }
     }
 
@@ -120,10 +112,7 @@ impl AggregateUDFImpl for CheckedSum {
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         match args.return_type() {
             DataType::Float64 => self.0.accumulator(args),
-            result if self.1 == Step::First => {
-                Ok(Box::new(Total::<Int64Type, Decimal128Type>::new(result)))
-            }
-            result if self.1 == Step::Second => for_result_type!(result, Total, Decimal128Type),
+            result if self.1 == Input::Subtotals => for_result_type!(result, Total, Decimal128Type),
             result if args.is_distinct => for_result_type!(result, DistinctTotal),
             result => for_result_type!(result, Total),
         }
@@ -147,10 +136,7 @@ impl AggregateUDFImpl for CheckedSum {
     ) -> Result<Box<dyn GroupsAccumulator>> {
         match args.return_type() {
             DataType::Float64 => self.0.create_groups_accumulator(args),
-            result if self.1 == Step::First => {
-                Ok(Box::new(GroupTotals::<Int64Type, Decimal128Type>::new(result)))
-            }
-            result if self.1 == Step::Second => {
+            result if self.1 == Input::Subtotals => {
                 for_result_type!(result, GroupTotals, Decimal128Type)
             }
             result => for_result_type!(result, GroupTotals),
@@ -353,30 +339,6 @@ impl<V, T: ArrowPrimitiveType> GroupTotals<V, T> {
     }
 }
 
-/// Where a group's rows are neighbours, as in a scan of the catalog, each run adds up in registers.
-/// Gives the runs' totals and groups.
-fn run_totals<V, T>(values: &PrimitiveArray<V>, groups: &[usize]) -> Option<(ArrayRef, Vec<usize>)>
-where
-    V: ArrowPrimitiveType,
-    T: ArrowPrimitiveType<Native: From<V::Native>>,
-{
-    let has_long_runs = groups.get(..64)?.chunk_by(usize::eq).count() <= 4;
-    // One batch cannot overflow a total that is wider than its values.
-    if !has_long_runs || values.null_count() > 0 || size_of::<V::Native>() == size_of::<T::Native>()
-    {
-        return None;
-    }
-    let (mut rest, mut totals, mut owners) = (&values.values()[..], Vec::new(), Vec::new());
-    for run in groups.chunk_by(usize::eq) {
-        let own = rest.split_off(..run.len())?;
-        totals.push(
-            own.iter().fold(T::Native::ZERO, |total, &value| total.add_wrapping(value.into())),
-        );
-        owners.push(run[0]);
-    }
-    Some((Arc::new(PrimitiveArray::<T>::new(totals.into(), None)), owners))
-}
-
 impl<V, T> GroupsAccumulator for GroupTotals<V, T>
 where
     V: ArrowPrimitiveType + Send,
@@ -389,14 +351,7 @@ where
         filter: Option<&BooleanArray>,
         group_count: usize,
     ) -> Result<()> {
-        match filter
-            .is_none()
-            .then(|| run_totals::<V, T>(values[0].as_primitive(), groups))
-            .flatten()
-        {
-            Some((totals, groups)) => self.add::<T>(&totals, &groups, None, group_count),
-            None => self.add::<V>(&values[0], groups, filter, group_count),
-        }
+        self.add::<V>(&values[0], groups, filter, group_count)
     }
 
     fn merge_batch(&mut self, states: &[ArrayRef], groups: &[usize], count: usize) -> Result<()> {
