@@ -34,7 +34,7 @@ pub async fn read_file(
     let named = move |error: Error| error.context(&place);
     let (reader, options) = FileReader::open(plan, data, &context).await.map_err(&named)?;
     let batches = reader.parquet.read(ReadOptions { part, ..options }, context).map_err(&named)?;
-    let rows = batches.map(move |batch| reader.finish(batch?));
+    let rows = batches.map(move |batch| reader.finish(batch.map_err(explained)?));
     Ok(rows.map_err(named).boxed())
 }
 
@@ -210,6 +210,19 @@ fn field_ids(plan: &ScanPlan, data: &DataFile, parquet: &ParquetFile) -> Result<
     }
     let columns = plan.table.columns_at(data.file.begin_snapshot)?;
     Ok(columns.iter().take(embedded.len()).map(FieldIds::positional).collect())
+}
+
+/// DuckDB can pack a 32-bit column's deltas as 64-bit ones, which the format does not allow.
+fn explained(error: DataFusionError) -> Error {
+    let (error, signs) =
+        (Error::from(error), ["'min_delta' too large", "first value too large", "delta bit width"]);
+    if !signs.iter().any(|sign| error.message.contains(sign)) {
+        return error;
+    }
+    error!(
+        Unsupported,
+        "a column's deltas are wider than its type; have DuckDB write it again with parquet_version 1 ({error})"
+    )
 }
 
 fn unusable() -> DataFusionError {
