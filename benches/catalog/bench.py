@@ -36,12 +36,14 @@ class Bench:
         return made
 
     def catalog(self, files: int = FILES, tables: int | None = None) -> Path:
-        """That source, imported once."""
+        """That source, imported once for each build."""
         source = self.source(files, tables)
-        if not (source / "imported").exists():
+        imported = source / "imported"
+        if not imported.exists() or imported.stat().st_mtime < program.BINARY.stat().st_mtime:
+            shutil.rmtree(imported, ignore_errors=True)
             program.run("import", source / "catalog.sqlite", self.fresh("draft"), timeout=3600)
-            (self.directory / "draft").rename(source / "imported")
-        return source / "imported"
+            (self.directory / "draft").rename(imported)
+        return imported
 
     def fresh(self, name: str) -> Path:
         """A path at which nothing exists."""

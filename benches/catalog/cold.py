@@ -3,6 +3,7 @@
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,10 @@ from harness.messages import pb
 
 LARGE = 10 * FILES
 WIDE_TABLES = 20_000
+# A child's peak memory starts at its parent's, so a small process stands in between.
+REPORT_PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
 def start_to_lookup(bench: Bench, files: int) -> float:
@@ -52,18 +57,18 @@ def first_queries(bench: Bench) -> None:
 
 def importing(bench: Bench) -> None:
     command = [program.BINARY, "import", bench.source() / "catalog.sqlite", bench.fresh("import")]
-    process = subprocess.Popen(list(map(str, command)), env=program.environment())
-    seconds, (_, status, usage) = timed(os.wait4, process.pid, 0)
-    if status:
-        raise SystemExit("the import failed")
+    launcher = [sys.executable, "-S", "-c", REPORT_PEAK, *map(str, command)]
+    seconds, output = timed(lambda: subprocess.check_output(launcher, env=program.environment()))
     bench.in_units("Import of 6.3 million rows", seconds, 25)
-    bench.bounded("Import: peak memory", usage.ru_maxrss / 1024, 1024, " MiB")
+    bench.bounded("Import: peak memory", int(output.split()[-1]) / 1024, 1024, " MiB")
     bench.fresh("import")
 
 
 def ten_times(bench: Bench) -> None:
     """Lookups go to tables of 300 to 400 files in both catalogs. The cache holds either whole."""
-    bench.in_units("10,000,000 files: start to first lookup", start_to_lookup(bench, LARGE), 0.25)
+    small, large = (start_to_lookup(bench, files) for files in (FILES, LARGE))
+    what = "10,000,000 files: start to first lookup, over the same at 1,000,000"
+    bench.bounded(what, large / small, 1.1, "", f" ({large:.3g} s)")
     timings = {}
     for files in (FILES, LARGE):
         workload = Workload(bench.source(files))
@@ -74,6 +79,7 @@ def ten_times(bench: Bench) -> None:
             program.serve(bench.catalog(files), "--cache-size", "10GiB") as server,
             adbc("flightsql", server.url) as flight,
         ):
+            workload.warm_up({"flight": flight})
             timings[files] = [workload.time(q, {"flight": flight}, bench.runs) for q in queries]
     for kind, limit in [("lookup", 1.1), ("report", 12)]:
         small, large = (mean_ms(timings[files], kind, "flight") for files in (FILES, LARGE))

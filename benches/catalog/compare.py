@@ -26,6 +26,14 @@ import pyarrow as pa
 
 Engine = Callable[[str], pa.Table]
 QUERIES = Path(__file__).parent / "queries.sql"
+LARGE_TABLES = {
+    "ducklake_column": "column_name",
+    "ducklake_data_file": "path",
+    "ducklake_delete_file": "path",
+    "ducklake_file_column_stats": "min_value",
+    "ducklake_snapshot": "next_file_id",
+    "ducklake_snapshot_changes": "author",
+}
 
 
 @dataclass(frozen=True)
@@ -64,6 +72,12 @@ class Workload:
         sql = query.template.format(table=table, snapshot=snapshot)
         return f"/* {self._random.random()} */ {sql}"
 
+    def warm_up(self, engines: dict[str, Engine]) -> None:
+        """Has each engine read the large tables, since a lookup picks a new table each time."""
+        for execute in [self.duckdb, *engines.values()]:
+            for table, column in LARGE_TABLES.items():
+                execute(f"SELECT max({column}) FROM {table}")
+
     def check(self, sql: str, answer: pa.Table) -> None:
         _require_same(sql, answer, self.duckdb(sql))
 
@@ -86,6 +100,7 @@ class Workload:
         print("| Query | Kind | " + " | ".join(["duckdb", *engines]) + " |")
         print("|---|---|" + "--:|" * (len(engines) + 1))
         timings = []
+        self.warm_up(engines)
         for query in self.queries.values():
             timings.append(self.time(query, engines, runs))
             cells = " | ".join(f"{ms:.2f}" for ms in timings[-1].ms.values())

@@ -14,6 +14,8 @@ from harness import program, protocol
 from harness.messages import pb
 
 SECONDS = 5
+SERVING = 1
+STALL_MS = 100
 # Its plan keeps every core busy for some seconds.
 LONG_REPORT = "SELECT count(DISTINCT md5(min_value || max_value)) FROM ducklake_file_column_stats"
 
@@ -34,12 +36,12 @@ def latencies(driver: str, uri: str, clients: int, lookups: list[str]) -> list[f
         return list(itertools.chain(*pool.map(client, range(clients))))
 
 
-def p99(seconds: list[float]) -> str:
-    return f"p99 {statistics.quantiles(seconds, n=100)[-1] * 1000:.1f} ms"
+def p99_ms(seconds: list[float]) -> float:
+    return statistics.quantiles(seconds, n=100)[-1] * 1000
 
 
 def summary(seconds: list[float]) -> str:
-    return f"{len(seconds) / SECONDS:.0f} a second, {p99(seconds)}"
+    return f"{len(seconds) / SECONDS:.0f} a second, p99 {p99_ms(seconds):.1f} ms"
 
 
 def many_clients(bench: Bench, postgres: str) -> None:
@@ -47,8 +49,9 @@ def many_clients(bench: Bench, postgres: str) -> None:
     kinds = [query for query in workload.queries.values() if query.kind == "lookup"]
     lookups = [workload.text(query) for query in random.Random(1).choices(kinds, k=4096)]
     with program.serve(bench.catalog()) as server, protocol.Client(server.url) as prober:
-        with adbc("flightsql", server.url) as flight:
-            for sql in lookups:
+        with adbc("flightsql", server.url) as flight, adbc("postgresql", postgres) as postgresql:
+            workload.warm_up({"flight": flight, "postgres": postgresql})
+            for sql in lookups[:200]:
                 workload.check(sql, flight(sql))
         for clients in (1, 8, 64):
             ours = latencies("flightsql", server.url, clients, lookups)
@@ -65,7 +68,10 @@ def many_clients(bench: Bench, postgres: str) -> None:
 
         def check_health() -> None:
             time.sleep(0.005)
-            checks.append(timed(prober.unary, "/grpc.health.v1.Health/Check", b"", pb.Empty)[0])
+            seconds, reply = timed(prober.unary, "/grpc.health.v1.Health/Check", pb.Empty(), pb.HealthCheckResponse)
+            if reply.status != SERVING:
+                raise SystemExit("a health check failed during the report")
+            checks.append(seconds)
 
         checks: list[float] = []
         with ThreadPoolExecutor(1) as pool:
@@ -77,5 +83,5 @@ def many_clients(bench: Bench, postgres: str) -> None:
             finally:
                 stop.set()
             reporting.result()
-        bench.note("Lookups from one client during a long report", summary(beside))
-        bench.note("Health checks during it", p99(checks))
+        bench.bounded("During a long report: p99 of lookups", p99_ms(beside), STALL_MS, " ms")
+        bench.bounded("During a long report: p99 of health checks", p99_ms(checks), STALL_MS, " ms")

@@ -58,8 +58,8 @@ def main() -> None:
     with stack:
         for name in args.parts or parts:
             parts[name](bench)
-    table = ["| Measure | Result | Target: at most |", "|---|--:|--:|", *bench.lines]
-    (bench.directory / "results.md").write_text("\n".join(table) + "\n")
+            table = ["| Measure | Result | Target: at most |", "|---|--:|--:|", *bench.lines]
+            (bench.directory / "results.md").write_text("\n".join(table) + "\n")
 
 
 if __name__ == "__main__":

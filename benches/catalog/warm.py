@@ -4,7 +4,7 @@ import statistics
 from pathlib import Path
 
 from bench import Bench, keys_read, peak_mib
-from compare import Timing, Workload, adbc
+from compare import Query, Timing, Workload, adbc
 
 from harness import program
 
@@ -37,6 +37,8 @@ def side_by_side(bench: Bench, postgres: str) -> list[Timing]:
             for kind, peer, limit in TARGETS:
                 ratio = mean_ms(timings, kind, "flight") / mean_ms(timings, kind, peer)
                 bench.bounded(f"`{file}`: {kind}s, our time over {PEERS[peer]}'s", ratio, limit)
+        floor = workload.time(Query("nothing", "lookup", "SELECT 1"), engines, 20 * bench.runs)
+        bench.note("`SELECT 1`", ", ".join(f"{PEERS[e]} {ms:.2f} ms" for e, ms in floor.ms.items()))
         bench.bounded("Peak memory through both", peak_mib(server), 1024, " MiB")
     return found["queries.sql"]
 
@@ -47,7 +49,7 @@ def small_cache(bench: Bench) -> None:
         program.serve(bench.catalog(), "--cache-size", "256MiB") as server,
         adbc("flightsql", server.url) as flight,
     ):
-        lookups = [workload.text(q) for q in workload.queries.values() if q.kind == "lookup"]
+        lookups = [workload.text(q) for q in workload.queries.values() if "{table}" in q.template]
         for sql in lookups:
             flight(sql)
         timings = [workload.time(q, {"flight": flight}, 2) for q in workload.queries.values()]

@@ -10,7 +10,9 @@ from harness import program
 
 from . import client
 
-MEASURES = "count(*), count(f.end_snapshot), sum(file_size_bytes), min(footer_size), max(mapping_id)"
+MEASURES = (
+    "count(*), count(f.end_snapshot), sum(file_size_bytes), min(footer_size), max(mapping_id)"
+)
 FILES = "ducklake_data_file f"
 TABLES = "ducklake_table t"
 ON = "ON f.table_id = t.table_id"
