@@ -1,5 +1,6 @@
 //! The commands that list catalogs, schemas, tables, types and keys.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray};
@@ -116,11 +117,18 @@ async fn tables(
         texts(tables.iter().map(kind)),
     ];
     if wanted.include_schema {
-        let field = |c: ListedColumn| {
-            with_column_metadata(Field::new(c.name, c.data_type, c.nullable), c.comment)
+        // Columns of one type and comment share their metadata.
+        let mut alike = HashMap::new();
+        let mut field = |c: ListedColumn| {
+            let described = alike.entry((c.data_type, c.comment)).or_insert_with_key(
+                |(data_type, comment): &(DataType, Option<String>)| {
+                    with_column_metadata(Field::new("", data_type.clone(), true), comment.clone())
+                },
+            );
+            described.clone().with_name(c.name).with_nullable(c.nullable)
         };
         let encode = |own: Vec<_>| {
-            schema_bytes(&Schema::new(own.into_iter().map(field).collect::<Vec<_>>()))
+            schema_bytes(&Schema::new(own.into_iter().map(&mut field).collect::<Vec<_>>()))
         };
         let schemas =
             listing.columns(&tables).await?.into_iter().map(encode).collect::<Result<Vec<_>>>()?;

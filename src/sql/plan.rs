@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::catalog::MemTable;
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_plan::ExecutionPlan;
@@ -157,6 +157,17 @@ impl Engine {
         for plan in &logical {
             steps.push(state.query_planner().create_physical_plan(plan, &state).await?);
         }
+        // Statistics answer some queries, such as the one for the newest snapshot.
+        let is_answered = |step: &Arc<dyn ExecutionPlan>| {
+            let reads = step.exists(|node| {
+                Ok(!matches!(
+                    node.name(),
+                    "ProjectionExec" | "PlaceholderRowExec" | "CooperativeExec"
+                ))
+            });
+            matches!(reads, Ok(false))
+        };
+        let effort = if steps.iter().all(is_answered) { Effort::Light } else { effort };
         let mut schemas = steps.iter().map(|step| wire_schema(&step.schema(), &labels));
         let schema = schemas.next().transpose()?.unwrap_or_else(|| Arc::new(Schema::empty()));
         if !schemas.all(|other| other.is_ok_and(|other| other == schema)) {

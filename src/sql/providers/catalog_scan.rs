@@ -190,7 +190,15 @@ impl CatalogScan {
             }
         });
         let sieve = self.sieve.clone();
-        let sifted = whole.map(move |whole| sieve.sift(&whole?));
+        // Cached rows never wait, so a long report would otherwise keep its thread from other queries.
+        let shares_thread = self.rows_scanned > MIN_PARTITION_ROWS;
+        let whole = whole.then(move |rows| async move {
+            if shares_thread {
+                tokio::task::yield_now().await;
+            }
+            rows
+        });
+        let sifted = whole.map(move |whole| sieve.sift(&whole?)).boxed();
         let wanted = self.limit.unwrap_or(usize::MAX);
         let limited = stream::try_unfold((sifted, wanted), |(mut sifted, wanted)| async move {
             while wanted > 0
