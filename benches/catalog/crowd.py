@@ -68,7 +68,9 @@ def many_clients(bench: Bench, postgres: str) -> None:
 
         def check_health() -> None:
             time.sleep(0.005)
-            seconds, reply = timed(prober.unary, "/grpc.health.v1.Health/Check", pb.Empty(), pb.HealthCheckResponse)
+            seconds, reply = timed(
+                prober.unary, "/grpc.health.v1.Health/Check", pb.Empty(), pb.HealthCheckResponse
+            )
             if reply.status != SERVING:
                 raise SystemExit("a health check failed during the report")
             checks.append(seconds)
