@@ -2,6 +2,7 @@
 
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use arrow::array::{Array, RecordBatch};
 use datafusion::common::runtime::SpawnedTask;
@@ -24,6 +25,9 @@ use crate::error::{ErrorKind, Result, bail, error};
 pub const STACK_BYTES: usize = 256 << 20;
 /// How often a query starts again because a commit changed what it was loading.
 const ATTEMPTS: usize = 20;
+/// Before each attempt in the least memory, since the last one gives its memory back only as its
+/// tasks end.
+const SPILL_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1)];
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -99,11 +103,13 @@ impl Engine {
         let mut request = plan.request.clone();
         request.settings.snapshot = Some(plan.snapshot());
         let schema = plan.schema.clone();
+        let mut spill_pauses = SPILL_PAUSES.into_iter();
         for _ in 1..ATTEMPTS {
             let effort = plan.effort;
             let effort = match self.first_batch(plan).await {
                 Err(error) if error.kind == ErrorKind::Changed => effort,
-                Err(error) if error.kind == ErrorKind::Exhausted && effort != Effort::Spilling => {
+                Err(error) if error.kind == ErrorKind::Exhausted => {
+                    tokio::time::sleep(spill_pauses.next().ok_or(error)?).await;
                     Effort::Spilling
                 }
                 started => return started,
@@ -121,9 +127,20 @@ impl Engine {
             hold_scans(step).await?;
         }
         let context = self.task_context(plan.effort);
+        let merge =
+            plan.steps.first().filter(|root| root.name() == "SortPreservingMergeExec").cloned();
         let runs = stream::iter(plan.steps).map(move |step| execute_stream(step, context.clone()));
         let mut batches = runs.try_flatten().err_into().boxed();
         let first = batches.try_next().await?;
+        // Merging partitions that have spilled can run out of memory when it is too late to start again.
+        let has_spilled = |node: &Arc<dyn ExecutionPlan>| {
+            Ok(node.metrics().and_then(|all| all.spill_count()) > Some(0))
+        };
+        if plan.effort == Effort::Heavy
+            && merge.map_or(Ok(false), |root| root.exists(has_spilled))?
+        {
+            bail!(Exhausted, "the sort needs more memory than --query-memory allows");
+        }
         Ok(stream::iter(first.map(Ok)).chain(batches.fuse()).boxed())
     }
 }
