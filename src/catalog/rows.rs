@@ -22,12 +22,14 @@ pub fn visibility(table: &Table, rows: &RecordBatch, snapshot: i64) -> BooleanAr
     BooleanArray::from(&at_or_before("begin_snapshot") & &!&at_or_before("end_snapshot"))
 }
 
+/// In key order.
 pub struct Rows {
     table: &'static Table,
     batches: Vec<RecordBatch>,
 }
 
-/// Accessors take a column name of the row's table, and give `None` for NULL.
+/// Accessors take a column name of the row's table, and give `None` for NULL. They are inlined, so
+/// that the name is a constant to compare with.
 #[derive(Clone, Copy)]
 pub struct Row<'a> {
     table: &'static Table,
@@ -36,7 +38,8 @@ pub struct Row<'a> {
 }
 
 impl Rows {
-    pub(super) fn new(table: &'static Table, batches: Vec<RecordBatch>) -> Self {
+    pub(super) fn new(table: &'static Table, mut batches: Vec<RecordBatch>) -> Self {
+        batches.retain(|batch| batch.num_rows() > 0);
         Self { table, batches }
     }
 
@@ -45,6 +48,26 @@ impl Rows {
         self.batches.iter().flat_map(|batch| {
             (0..batch.num_rows()).map(|index| Row { table: self.table, batch, index })
         })
+    }
+
+    /// The rows whose first key part is `id`.
+    pub fn owned_by(&self, id: i64) -> Self {
+        let owner = self.table.key_positions()[0];
+        // Keys put NULL first.
+        let bounds = |batch: &RecordBatch| {
+            let ids = batch.column(owner).as_primitive::<Int64Type>();
+            let (nulls, ids) = (ids.null_count(), &ids.values()[ids.null_count()..]);
+            (
+                nulls + ids.partition_point(|&own| own < id),
+                nulls + ids.partition_point(|&own| own <= id),
+            )
+        };
+        let first = self.batches.partition_point(|batch| bounds(batch).0 == batch.num_rows());
+        let own = self.batches[first..].iter().map_while(|batch| {
+            let (start, end) = bounds(batch);
+            (start < end).then(|| batch.slice(start, end - start))
+        });
+        Self { table: self.table, batches: own.collect() }
     }
 
     pub fn visible_at(&self, snapshot: i64) -> impl Iterator<Item = Row<'_>> {
@@ -57,11 +80,13 @@ impl Rows {
 }
 
 impl<'a> Row<'a> {
+    #[inline(always)]
     pub fn int(&self, name: &str) -> Option<i64> {
         self.present(name).map(|array| array.as_primitive::<Int64Type>().value(self.index))
     }
 
     /// An integer without which the row means nothing.
+    #[inline(always)]
     pub fn id(&self, name: &str) -> Result<i64> {
         self.int(name).ok_or_else(|| error!(Corrupt, "a row of {} has no {name}", self.table.name))
     }
@@ -71,14 +96,17 @@ impl<'a> Row<'a> {
         Some(array.as_primitive::<TimestampMicrosecondType>().value(self.index))
     }
 
+    #[inline(always)]
     pub fn flag(&self, name: &str) -> Option<bool> {
         self.present(name).map(|array| array.as_boolean().value(self.index))
     }
 
+    #[inline(always)]
     pub fn text(&self, name: &str) -> Option<&'a str> {
         self.present(name).map(|array| array.as_string::<i32>().value(self.index))
     }
 
+    #[inline(always)]
     pub fn string(&self, name: &str) -> Option<String> {
         self.text(name).map(str::to_owned)
     }
@@ -87,11 +115,13 @@ impl<'a> Row<'a> {
         self.present(name).map(|array| array.as_binary::<i32>().value(self.index))
     }
 
+    #[inline(always)]
     fn present(&self, name: &str) -> Option<&'a ArrayRef> {
         Some(column(self.table, self.batch, name)).filter(|array| array.is_valid(self.index))
     }
 }
 
+#[inline(always)]
 fn column<'a>(table: &Table, rows: &'a RecordBatch, name: &str) -> &'a ArrayRef {
     match table.position(name) {
         Some(position) => rows.column(position),

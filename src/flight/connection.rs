@@ -11,6 +11,8 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
 use tonic::transport::server::Connected;
 
+use super::gathering::Gathering;
+
 #[derive(Debug)]
 pub struct Connection {
     pub peer: Option<IpAddr>,
@@ -19,7 +21,7 @@ pub struct Connection {
 }
 
 pub struct Socket {
-    stream: TcpStream,
+    stream: Gathering<TcpStream>,
     connection: Arc<Connection>,
 }
 
@@ -27,7 +29,7 @@ impl From<TcpStream> for Socket {
     fn from(stream: TcpStream) -> Self {
         let peer = stream.peer_addr().ok().map(|address| address.ip());
         Self {
-            stream,
+            stream: Gathering::new(stream),
             connection: Arc::new(Connection { peer, session: Mutex::new(rand::random()) }),
         }
     }

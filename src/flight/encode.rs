@@ -1,10 +1,9 @@
 //! Schemas and batches as Flight messages.
 
-use std::collections::HashMap;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::array::{Array, RecordBatch};
+use arrow::datatypes::{DataType, Metadata, Schema, SchemaRef};
 use arrow::ipc::writer::{DictionaryTracker, IpcDataGenerator, IpcWriteContext, IpcWriteOptions};
 use arrow_flight::{FlightData, IpcMessage, SchemaAsIpc};
 use bytes::Bytes;
@@ -16,27 +15,27 @@ use crate::sql::wire::{precision_and_scale, type_name};
 
 /// Half of the least that clients accept by default.
 const MAX_MESSAGE_BYTES: usize = 2 << 20;
+/// ADBC takes rows in fastest from messages that all but fill its buffers of 1 MiB.
+pub const AIMED_MESSAGE_BYTES: usize = 1_000_000;
 
-/// Adds the metadata from which drivers take a column's SQL type.
-pub fn with_column_metadata(field: Field, remarks: Option<String>) -> Field {
-    let name = type_name(field.data_type());
-    let (precision, scale) = precision_and_scale(field.data_type()).unzip();
+/// The metadata from which drivers take a column's SQL type.
+pub fn column_metadata(data_type: &DataType, remarks: Option<String>) -> Metadata {
+    let name = type_name(data_type);
+    let (precision, scale) = precision_and_scale(data_type).unzip();
     let entries = [
-        ("TYPE_NAME", name.split('(').next().map(str::to_owned)),
-        ("PRECISION", precision.map(|digits| digits.to_string())),
-        ("SCALE", scale.flatten().map(|digits| digits.to_string())),
-        ("REMARKS", remarks),
+        ("ARROW:FLIGHT:SQL:TYPE_NAME", name.split('(').next().map(str::to_owned)),
+        ("ARROW:FLIGHT:SQL:PRECISION", precision.map(|digits| digits.to_string())),
+        ("ARROW:FLIGHT:SQL:SCALE", scale.flatten().map(|digits| digits.to_string())),
+        ("ARROW:FLIGHT:SQL:REMARKS", remarks),
     ];
-    let entries = entries
-        .into_iter()
-        .filter_map(|(key, value)| Some((format!("ARROW:FLIGHT:SQL:{key}"), value?)));
-    field.with_metadata(entries.collect::<HashMap<_, _>>())
+    entries.into_iter().filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }
 
 /// A result's schema. It has no remarks, which JDBC would take for column labels.
 pub fn result_schema(schema: &Schema) -> SchemaRef {
-    let fields =
-        schema.fields().iter().map(|field| with_column_metadata(field.as_ref().clone(), None));
+    let fields = schema.fields().iter().map(|field| {
+        field.as_ref().clone().with_metadata(column_metadata(field.data_type(), None))
+    });
     Schema::new(fields.collect::<Vec<_>>()).into()
 }
 
@@ -52,37 +51,100 @@ pub fn messages(
     keep_alive: Duration,
 ) -> BoxStream<'static, Result<FlightData>> {
     let header = FlightData::from(SchemaAsIpc::new(&schema, &IpcWriteOptions::default()));
-    let encoded = stream::try_unfold((batches, schema), move |(mut batches, schema)| async move {
-        let next = tokio::time::timeout(keep_alive, batches.try_next()).await;
-        let Some(batch) =
-            next.unwrap_or_else(|_| Ok(Some(RecordBatch::new_empty(schema.clone()))))?
-        else {
-            return Ok(None);
-        };
-        let mut parts = Vec::new();
-        split(&batch, &mut parts)?;
-        Result::<_>::Ok(Some((stream::iter(parts).map(Ok), (batches, schema))))
+    let state = (batches, schema, Encoder::default());
+    let encoded = stream::try_unfold(state, move |(mut batches, schema, mut encoder)| async move {
+        loop {
+            if let Some(message) = encoder.next_message()? {
+                return Ok(Some((message, (batches, schema, encoder))));
+            }
+            match tokio::time::timeout(keep_alive, batches.try_next()).await {
+                Ok(next) => match next? {
+                    Some(batch) => encoder.unsent.push(batch),
+                    None => return Ok(None),
+                },
+                Err(_) => encoder.unsent.push(RecordBatch::new_empty(schema.clone())),
+            }
+        }
     });
-    stream::iter([Ok(header)]).chain(encoded.try_flatten()).boxed()
+    stream::iter([Ok(header)]).chain(encoded).boxed()
 }
 
-/// Goes by the encoded size, so a few huge rows among small ones get messages of their own.
-fn split(batch: &RecordBatch, parts: &mut Vec<FlightData>) -> Result<()> {
-    let (options, mut context) = (IpcWriteOptions::default(), IpcWriteContext::default());
-    let (_, encoded) = IpcDataGenerator::default().encode(
-        batch,
-        &mut DictionaryTracker::new(false),
-        &options,
-        &mut context,
-    )?;
-    let (rows, bytes) = (batch.num_rows(), encoded.arrow_data.len() + encoded.ipc_message.len());
-    if bytes <= MAX_MESSAGE_BYTES || rows <= 1 {
-        parts.push(encoded.into());
-        return Ok(());
+/// Cuts batches into messages, and encodes each only when the connection is ready for it.
+#[derive(Default)]
+struct Encoder {
+    /// The last goes first.
+    unsent: Vec<RecordBatch>,
+    context: IpcWriteContext,
+}
+
+impl Encoder {
+    fn next_message(&mut self) -> Result<Option<FlightData>> {
+        while let Some(batch) = self.unsent.pop() {
+            let (rows, estimate) = (batch.num_rows(), own_bytes(&batch));
+
+            if rows > 1 && estimate > AIMED_MESSAGE_BYTES {
+                self.cut(&batch, estimate.div_ceil(AIMED_MESSAGE_BYTES));
+                continue;
+            }
+            self.context.set_reserve_scratch(!self.unsent.is_empty());
+            let (_, encoded) = IpcDataGenerator::default().encode(
+                &batch,
+                &mut DictionaryTracker::new(false),
+                &IpcWriteOptions::default(),
+                &mut self.context,
+            )?;
+            let bytes = encoded.arrow_data.len() + encoded.ipc_message.len();
+            if bytes <= MAX_MESSAGE_BYTES || rows <= 1 {
+                return Ok(Some(encoded.into()));
+            }
+            self.cut(&batch, bytes.div_ceil(AIMED_MESSAGE_BYTES));
+        }
+        Ok(None)
     }
-    drop(encoded);
-    let step = rows.div_ceil(bytes / MAX_MESSAGE_BYTES + 1);
-    (0..rows)
-        .step_by(step)
-        .try_for_each(|first| split(&batch.slice(first, step.min(rows - first)), parts))
+
+    fn cut(&mut self, batch: &RecordBatch, parts: usize) {
+        let rows = batch.num_rows();
+        let step = rows.div_ceil(parts);
+        let parts = (0..rows).step_by(step).map(|first| batch.slice(first, step.min(rows - first)));
+        self.unsent.extend(parts.rev());
+    }
+}
+
+/// The bytes of the flat columns. A slice of a nested one can only be measured by encoding it.
+fn own_bytes(batch: &RecordBatch) -> usize {
+    let flat = batch.columns().iter().filter(|column| !column.data_type().is_nested());
+    flat.filter_map(|column| column.to_data().get_slice_memory_size().ok()).sum()
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use arrow::array::{ArrayRef, ListArray, StringArray};
+    use arrow::buffer::OffsetBuffer;
+    use arrow::compute::concat_batches;
+    use arrow::datatypes::Field;
+    use arrow_flight::utils::flight_data_to_batches;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn messages_keep_the_rows_in_order_and_only_a_single_row_exceeds_the_limit() {
+        let length = |row: usize| if row % 997 == 500 { 3 << 20 } else { row % 700 };
+        let texts = (0..5000).map(|row| format!("{row}{}", "x".repeat(length(row))));
+        let flat: ArrayRef = Arc::new(StringArray::from_iter_values(texts));
+        let item = Arc::new(Field::new_list_field(DataType::Utf8, true));
+        let lists = ListArray::new(item, OffsetBuffer::from_lengths([1; 5000]), flat.clone(), None);
+        for column in [flat, Arc::new(lists)] {
+            let batch = RecordBatch::try_from_iter([("value", column)]).unwrap();
+            let batches = stream::iter([Ok(batch.clone())]).boxed();
+            let sent: Vec<_> =
+                messages(batch.schema(), batches, Duration::MAX).try_collect().await.unwrap();
+            let parts = flight_data_to_batches(&sent).unwrap();
+            for (message, part) in sent[1..].iter().zip(&parts) {
+                assert!(message.data_body.len() <= MAX_MESSAGE_BYTES || part.num_rows() == 1);
+            }
+            assert!(concat_batches(&batch.schema(), &parts).unwrap() == batch);
+        }
+    }
 }

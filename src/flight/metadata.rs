@@ -1,18 +1,18 @@
 //! The commands that list catalogs, schemas, tables, types and keys.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::compute::like;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow_flight::sql::{Command, CommandGetDbSchemas, CommandGetTables};
+use futures::stream::{self, StreamExt};
 
-use super::encode::{schema_bytes, with_column_metadata};
+use super::table_schemas::with_schemas;
 use super::{sql_info, type_info};
 use crate::error::{Result, bail};
-use crate::sql::listing::{ListedColumn, ListedTable, Listing};
-use crate::sql::{Engine, Settings, retry_if_changed, within_budget};
+use crate::sql::listing::{Columns, ListedTable, Listing};
+use crate::sql::{Batches, Engine, Settings, retry_if_changed, within_budget};
 
 /// `None` if the command is of another kind. Clients compare these with the standard ones.
 pub fn schema(command: &Command) -> Result<Option<SchemaRef>> {
@@ -54,30 +54,37 @@ pub async fn rows(
     engine: &Arc<Engine>,
     settings: Settings,
     command: Command,
-) -> Result<RecordBatch> {
+) -> Result<(SchemaRef, Batches)> {
     let Some(schema) = schema(&command)? else {
         bail!(Invalid, "the ticket holds no metadata command")
     };
-    let columns = match command {
+    let batch = |columns| RecordBatch::try_new(schema.clone(), columns);
+    let rows = match command {
         Command::CommandGetSqlInfo(wanted) => {
-            return sql_info::rows(&wanted.info, engine.options.max_sql_bytes);
+            sql_info::rows(&wanted.info, engine.options.max_sql_bytes)?
         }
-        Command::CommandGetXdbcTypeInfo(wanted) => return type_info::rows(wanted.data_type),
-        Command::CommandGetCatalogs(_) => vec![texts([engine.options.name.as_str()])],
-        Command::CommandGetTableTypes(_) => vec![texts(["TABLE", "VIEW"])],
+        Command::CommandGetXdbcTypeInfo(wanted) => type_info::rows(wanted.data_type)?,
+        Command::CommandGetCatalogs(_) => batch(vec![texts([engine.options.name.as_str()])])?,
+        Command::CommandGetTableTypes(_) => batch(vec![texts(["TABLE", "VIEW"])])?,
         Command::CommandGetDbSchemas(wanted) => {
-            schemas(&retry_if_changed(|| engine.listing(&settings)).await?, &wanted)?
+            batch(schemas(&retry_if_changed(|| engine.listing(&settings)).await?, &wanted)?)?
         }
         Command::CommandGetTables(wanted) => {
             let own = engine.clone();
             let listing =
                 async move { retry_if_changed(|| tables(&own, &settings, &wanted)).await };
-            within_budget(&engine.options, true, listing).await?
+            match within_budget(&engine.options, true, listing).await? {
+                (names, None) => batch(names)?,
+                (names, Some(columns)) => {
+                    let batches = with_schemas(engine.clone(), schema.clone(), names, columns);
+                    return Ok((schema, batches));
+                }
+            }
         }
         // DuckLake has no keys.
-        _ => return Ok(RecordBatch::new_empty(schema)),
+        _ => RecordBatch::new_empty(schema.clone()),
     };
-    Ok(RecordBatch::try_new(schema, columns)?)
+    Ok((schema, stream::iter([Ok(rows)]).boxed()))
 }
 
 fn schemas(listing: &Listing, wanted: &CommandGetDbSchemas) -> Result<Vec<ArrayRef>> {
@@ -87,11 +94,12 @@ fn schemas(listing: &Listing, wanted: &CommandGetDbSchemas) -> Result<Vec<ArrayR
     Ok(vec![texts(names.iter().map(|_| listing.catalog())), texts(names)])
 }
 
+/// The result's four columns of text, and the tables' columns if their schemas are wanted.
 async fn tables(
     engine: &Arc<Engine>,
     settings: &Settings,
     wanted: &CommandGetTables,
-) -> Result<Vec<ArrayRef>> {
+) -> Result<(Vec<ArrayRef>, Option<Columns>)> {
     let listing = engine.listing(settings).await?;
     let kind = |table: &ListedTable| if table.is_view() { "VIEW" } else { "TABLE" };
     let is_wanted_kind = |kind: &str| {
@@ -110,31 +118,16 @@ async fn tables(
     tables
         .sort_by_key(|table| (Some(table.name) != patterns[1], Some(table.schema) != patterns[0]));
 
-    let mut columns = vec![
+    let names = vec![
         texts(tables.iter().map(|_| listing.catalog())),
         texts(tables.iter().map(|table| table.schema)),
         texts(tables.iter().map(|table| table.name)),
         texts(tables.iter().map(kind)),
     ];
-    if wanted.include_schema {
-        // Columns of one type and comment share their metadata.
-        let mut alike = HashMap::new();
-        let mut field = |c: ListedColumn| {
-            let described = alike.entry((c.data_type, c.comment)).or_insert_with_key(
-                |(data_type, comment): &(DataType, Option<String>)| {
-                    with_column_metadata(Field::new("", data_type.clone(), true), comment.clone())
-                },
-            );
-            described.clone().with_name(c.name).with_nullable(c.nullable)
-        };
-        let encode = |own: Vec<_>| {
-            schema_bytes(&Schema::new(own.into_iter().map(&mut field).collect::<Vec<_>>()))
-        };
-        let schemas =
-            listing.columns(&tables).await?.into_iter().map(encode).collect::<Result<Vec<_>>>()?;
-        columns.push(Arc::new(BinaryArray::from_iter_values(schemas)));
+    match wanted.include_schema {
+        true => Ok((names, Some(listing.columns(&tables).await?))),
+        false => Ok((names, None)),
     }
-    Ok(columns)
 }
 
 /// The filter is a name, not a pattern, but ODBC sends `%` for none.

@@ -4,6 +4,7 @@ mod actions;
 pub mod client;
 mod connection;
 mod encode;
+mod gathering;
 pub mod login;
 mod messages;
 mod metadata;
@@ -14,6 +15,7 @@ mod sessions;
 mod sql_info;
 mod statements;
 mod status;
+mod table_schemas;
 mod tickets;
 mod type_info;
 

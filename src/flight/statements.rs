@@ -11,6 +11,7 @@ use arrow::ipc::writer::StreamWriter;
 use arrow_flight::sql::Command;
 use arrow_flight::{FlightDescriptor, FlightEndpoint, FlightInfo};
 use bytes::Bytes;
+use crc32c::crc32c;
 use datafusion::common::ScalarValue;
 use datafusion::execution::memory_pool::MemoryReservation;
 use futures::stream::{self, StreamExt};
@@ -151,12 +152,12 @@ impl Service {
                 );
                 (ticket.sql, ticket.parameters) = (Some(request.sql.to_string()), parameters);
                 (ticket.snapshot, ticket.generation) = (Some(plan.snapshot()), plan.generation());
-                ticket.schema_checksum = checksum(&plan.schema)?;
                 result_schema(&plan.schema)
             }
         };
-        let ticket = arrow_flight::Ticket::new(self.tickets.issue(&ticket, plan));
         let info = FlightInfo { schema: schema_bytes(&schema)?, ..FlightInfo::new() };
+        ticket.schema_checksum = crc32c(&info.schema);
+        let ticket = arrow_flight::Ticket::new(self.tickets.issue(&ticket, plan));
         Ok(info
             .with_descriptor(descriptor)
             .with_endpoint(FlightEndpoint::new().with_ticket(ticket)))
@@ -191,9 +192,7 @@ impl Service {
         ticket: &Ticket,
     ) -> Result<(SchemaRef, Batches)> {
         if let Some(command) = &ticket.command {
-            let rows =
-                metadata::rows(&self.engine, ticket.settings(), decode_command(command)?).await?;
-            return Ok((rows.schema(), stream::iter([Ok(rows)]).boxed()));
+            return metadata::rows(&self.engine, ticket.settings(), decode_command(command)?).await;
         }
         let plan = match (self.tickets.take_plan(ticket), &ticket.sql) {
             (Some(plan), _) => plan,
@@ -249,7 +248,7 @@ impl Service {
             }
         }
         let plan = self.engine.plan(&request).await?;
-        if checksum(&plan.schema)? != ticket.schema_checksum {
+        if crc32c(&schema_bytes(&result_schema(&plan.schema))?) != ticket.schema_checksum {
             bail!(
                 Changed,
                 "the query's columns have changed since its ticket was issued; run it again"
@@ -268,8 +267,4 @@ pub fn unexpected(command: &Command) -> Status {
         Command::CommandStatementIngest(_) => crate::sql::syntax::read_only().into(),
         _ => Status::invalid_argument("this call does not take that command"),
     }
-}
-
-fn checksum(schema: &Schema) -> Result<u32> {
-    Ok(crc32c::crc32c(&schema_bytes(schema)?))
 }

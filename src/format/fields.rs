@@ -32,6 +32,7 @@ pub mod rocklake {
     include!(concat!(env!("OUT_DIR"), "/rocklake_fields.rs"));
 }
 
+#[inline(always)]
 pub fn position(fields: &[Field], name: &str) -> Option<usize> {
     fields.iter().position(|field| field.name == name)
 }

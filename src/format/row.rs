@@ -91,11 +91,10 @@ pub fn decode<'a>(fields: &'static [Field], value: &'a [u8]) -> Result<Vec<Cell<
         let offset = value.len() - rest.len();
         let malformed = |reason| Fault::Malformed { offset, reason };
         let (number, wire) = take_field(&mut rest).map_err(malformed)?;
-        let mut search = (expected..fields.len()).chain(0..expected);
+        let is_it = |field: &Field| u64::from(field.number) == number;
+        let ahead = fields[expected..].iter().position(is_it).map(|steps| expected + steps);
         // An unknown field is one that a later release added.
-        let Some(index) = search.find(|&i| u64::from(fields[i].number) == number) else {
-            continue;
-        };
+        let Some(index) = ahead.or_else(|| fields.iter().position(is_it)) else { continue };
         expected = index + 1;
         let field = &fields[index];
         cells[index] = match (field.kind, wire) {
@@ -154,7 +153,13 @@ fn take_field<'a>(rest: &mut &'a [u8]) -> Result<(u64, Wire<'a>), &'static str> 
 
 #[inline]
 fn take_varint(rest: &mut &[u8]) -> Result<u64, &'static str> {
-    prost::encoding::decode_varint(rest).map_err(|_| "invalid varint")
+    match **rest {
+        [byte @ ..0x80, ref after @ ..] => {
+            *rest = after;
+            Ok(byte.into())
+        }
+        _ => prost::encoding::decode_varint(rest).map_err(|_| "invalid varint"),
+    }
 }
 
 #[inline]

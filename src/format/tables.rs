@@ -105,6 +105,7 @@ pub fn by_tag(tag: u8) -> Option<&'static Table> {
 }
 
 impl Table {
+    #[inline(always)]
     pub fn position(&self, column: &str) -> Option<usize> {
         fields::position(self.columns, column)
     }

@@ -1,6 +1,5 @@
 //! A table's columns at a snapshot, as trees with Arrow types.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
@@ -30,15 +29,29 @@ pub struct Column {
     pub children: Vec<Column>,
 }
 
-/// Builds the top-level columns from one table's visible rows of `ducklake_column`.
+/// Builds the top-level columns from one table's visible rows of `ducklake_column`, in key order.
 pub fn column_trees<'a>(visible: impl IntoIterator<Item = Row<'a>>) -> Result<Vec<Column>> {
-    // RockLake can leave two versions of a column visible. Key order puts the newest last.
-    let newest = visible.into_iter().map(|row| Ok((row.id("column_id")?, row)));
-    let mut by_parent: HashMap<Option<i64>, Vec<(i64, Row)>> = HashMap::new();
-    for (id, row) in newest.collect::<Result<BTreeMap<_, _>>>()? {
-        by_parent.entry(row.int("parent_column")).or_default().push((id, row));
+    let mut rows = Vec::new();
+    for row in visible {
+        let id = row.id("column_id")?;
+        // RockLake can leave two versions of a column visible. Key order puts the newest last.
+        rows.pop_if(|last: &mut Placed| last.id == id);
+        rows.push(Placed {
+            parent: row.int("parent_column"),
+            order: row.int("column_order"),
+            id,
+            row,
+        });
     }
-    Ok(take_children(&mut by_parent, None, 0))
+    rows.sort_by_key(|placed| (placed.parent, placed.order));
+    Ok(children_of(&rows, None, 0))
+}
+
+struct Placed<'a> {
+    parent: Option<i64>,
+    order: Option<i64>,
+    id: i64,
+    row: Row<'a>,
 }
 
 impl Column {
@@ -55,17 +68,14 @@ impl Column {
     }
 }
 
-fn take_children(
-    by_parent: &mut HashMap<Option<i64>, Vec<(i64, Row)>>,
-    parent: Option<i64>,
-    depth: usize,
-) -> Vec<Column> {
-    let mut rows = by_parent.remove(&parent).unwrap_or_default();
-    rows.sort_by_cached_key(|(_, row)| row.int("column_order"));
-    let column = |(id, row): (i64, Row)| {
-        let type_name = row.string("column_type").unwrap_or_default().to_ascii_lowercase();
+/// `rows` ascend by parent.
+fn children_of(rows: &[Placed], parent: Option<i64>, depth: usize) -> Vec<Column> {
+    let first = rows.partition_point(|placed| placed.parent < parent);
+    let own = &rows[first..rows.partition_point(|placed| placed.parent <= parent)];
+    let column = |&Placed { id, row, .. }: &Placed| {
+        let type_name = row.text("column_type").unwrap_or_default().to_ascii_lowercase();
         let children =
-            if depth < MAX_DEPTH { take_children(by_parent, Some(id), depth + 1) } else { vec![] };
+            if depth < MAX_DEPTH { children_of(rows, Some(id), depth + 1) } else { vec![] };
         let data_type = match nested_type(&type_name, &children).or_else(|| scalar_type(&type_name))
         {
             // The engine is fastest on views, but its functions on nested values expect plain text.
@@ -86,7 +96,7 @@ fn take_children(
             children,
         }
     };
-    rows.into_iter().map(column).collect()
+    own.iter().map(column).collect()
 }
 
 fn nested_type(name: &str, children: &[Column]) -> Option<DataType> {

@@ -10,7 +10,7 @@ use super::names::{BuiltIn, Target};
 use super::providers::information_schema;
 use super::wire::plain_type;
 use crate::catalog::directory::{Directory, Relation, RelationKind};
-use crate::catalog::{Row, View, arrow_schema};
+use crate::catalog::{Rows, View, arrow_schema};
 use crate::error::{ErrorKind, Result};
 use crate::format::tables::{COLUMN, COLUMN_TAG};
 use crate::lake::columns::column_trees;
@@ -34,6 +34,19 @@ pub struct ListedColumn {
     pub nullable: bool,
     pub default: Option<String>,
     pub comment: Option<String>,
+}
+
+/// Holds all that it needs of the catalog, and describes a table only when its turn comes.
+pub struct Columns {
+    rows: Rows,
+    tags: Rows,
+    snapshot: i64,
+    sources: std::vec::IntoIter<Source>,
+}
+
+enum Source {
+    Table(i64),
+    Planned(Vec<ListedColumn>),
 }
 
 impl Listing {
@@ -74,45 +87,25 @@ impl Listing {
         tables
     }
 
-    /// The columns of each table. A view that cannot be planned has none.
-    pub async fn columns(&self, tables: &[ListedTable<'_>]) -> Result<Vec<Vec<ListedColumn>>> {
+    /// The columns of each table in turn. A view that cannot be planned has none.
+    pub async fn columns(&self, tables: &[ListedTable<'_>]) -> Result<Columns> {
         let (view, snapshot) = (&self.binder.view, self.directory.snapshot);
         let mut ids: Vec<i64> = tables.iter().filter_map(|t| Some(t.lake_table()?.id)).collect();
         ids.sort_unstable();
-        let columns = view.read_ranges(&COLUMN, &View::ranges_covering(&COLUMN, &ids)).await?;
+        let rows = view.read_ranges(&COLUMN, &View::ranges_covering(&COLUMN, &ids)).await?;
         let tags = view.read_ranges(&COLUMN_TAG, &View::ranges_covering(&COLUMN_TAG, &ids)).await?;
-        let comments = tags.visible_at(snapshot).filter(|tag| tag.text("key") == Some("comment"));
-        let comments: HashMap<_, _> = comments
-            .map(|tag| ((tag.int("table_id"), tag.int("column_id")), tag.text("value")))
-            .collect();
-        let rows: Vec<Row> = columns.visible_at(snapshot).collect();
-
-        let mut listed = Vec::with_capacity(tables.len());
+        let mut sources = Vec::with_capacity(tables.len());
         for table in tables {
             tokio::task::consume_budget().await;
-            let Some(Relation { id, .. }) = table.lake_table() else {
-                listed.push(match self.planned_columns(table.target).await {
+            sources.push(match table.lake_table() {
+                Some(relation) => Source::Table(relation.id),
+                None => match self.planned_columns(table.target).await {
                     Err(error) if !is_about_the_view(error.kind) => return Err(error),
-                    planned => planned.unwrap_or_default(),
-                });
-                continue;
-            };
-            let first = rows.partition_point(|row| row.int("table_id") < Some(*id));
-            let own =
-                rows[first..].iter().copied().take_while(|row| row.int("table_id") == Some(*id));
-            let columns = column_trees(own)?.into_iter().map(|column| {
-                let comment = comments.get(&(Some(*id), Some(column.id))).copied().flatten();
-                Ok(ListedColumn {
-                    data_type: plain_type(&column.data_type)?,
-                    name: column.name,
-                    nullable: column.nullable,
-                    default: column.default_value,
-                    comment: comment.map(str::to_owned),
-                })
+                    planned => Source::Planned(planned.unwrap_or_default()),
+                },
             });
-            listed.push(columns.collect::<Result<_>>()?);
         }
-        Ok(listed)
+        Ok(Columns { rows, tags, snapshot, sources: sources.into_iter() })
     }
 
     /// As [`Self::columns`], for one name, and with the reason if a view cannot be planned.
@@ -120,7 +113,7 @@ impl Listing {
         let target = self.binder.find(name, &self.directory)?;
         let table = ListedTable { schema: "", name: "", target };
         match table.lake_table() {
-            Some(_) => Ok(self.columns(&[table]).await?.pop().unwrap_or_default()),
+            Some(_) => self.columns(&[table]).await?.next().unwrap_or(Ok(Vec::new())),
             None => self.planned_columns(target).await,
         }
     }
@@ -136,6 +129,36 @@ impl Listing {
             column.name = spelling;
         }
         Ok(columns)
+    }
+}
+
+impl Columns {
+    fn of_table(&self, id: i64) -> Result<Vec<ListedColumn>> {
+        let (rows, tags) = (self.rows.owned_by(id), self.tags.owned_by(id));
+        let comments = tags.visible_at(self.snapshot).filter(|t| t.text("key") == Some("comment"));
+        let comments: HashMap<_, _> =
+            comments.map(|tag| (tag.int("column_id"), tag.text("value"))).collect();
+        let columns = column_trees(rows.visible_at(self.snapshot))?.into_iter().map(|column| {
+            Ok(ListedColumn {
+                data_type: plain_type(&column.data_type)?,
+                name: column.name,
+                nullable: column.nullable,
+                default: column.default_value,
+                comment: comments.get(&Some(column.id)).copied().flatten().map(str::to_owned),
+            })
+        });
+        columns.collect()
+    }
+}
+
+impl Iterator for Columns {
+    type Item = Result<Vec<ListedColumn>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(match self.sources.next()? {
+            Source::Table(id) => self.of_table(id),
+            Source::Planned(columns) => Ok(columns),
+        })
     }
 }
 

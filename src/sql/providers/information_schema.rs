@@ -3,14 +3,16 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow::array::{
+    ArrayBuilder, ArrayRef, Int64Array, Int64Builder, RecordBatch, StringArray, StringBuilder,
+};
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
-use datafusion::catalog::{Session, TableProvider};
+use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::{batch_of, can_run_in_scan, compile, in_memory, matching};
+use super::{batch_of, can_run_in_scan, compile, matching};
 use crate::error::Result;
 use crate::sql::binder::Binder;
 use crate::sql::listing::{ListedColumn, ListedTable, Listing};
@@ -39,7 +41,7 @@ impl InformationTable {
         Ok(Self { binder: binder.clone(), name, snapshot, schema: schema(name)? })
     }
 
-    async fn read(&self, session: &dyn Session, filters: &[Expr]) -> Result<RecordBatch> {
+    async fn read(&self, session: &dyn Session, filters: &[Expr]) -> Result<Vec<RecordBatch>> {
         let listing = Listing::read(&self.binder, self.snapshot).await?;
         let catalog = listing.catalog();
         let mut tables = listing.tables();
@@ -52,16 +54,26 @@ impl InformationTable {
                 tables = kept.values().set_indices().map(|index| tables[index]).collect();
             }
         }
-        let columns = match self.name {
-            "columns" => listing.columns(&tables).await?,
-            _ => Vec::new(),
-        };
-        rows(self.name, catalog, &listing.schemas(), &tables, &columns)
+        if self.name != "columns" {
+            return Ok(vec![rows(self.name, catalog, &listing.schemas(), &tables)?]);
+        }
+        let (mut batches, mut rows) = (Vec::new(), ColumnRows::default());
+        for (table, columns) in tables.iter().zip(listing.columns(&tables).await?) {
+            tokio::task::consume_budget().await;
+            for (column, position) in columns?.iter().zip(1..) {
+                if rows.position.len() == session.config().batch_size() {
+                    batches.push(std::mem::take(&mut rows).finish()?);
+                }
+                rows.add(catalog, table, column, position);
+            }
+        }
+        batches.push(rows.finish()?);
+        Ok(batches)
     }
 }
 
 pub fn schema(name: &str) -> Result<SchemaRef> {
-    Ok(rows(name, "", &[], &[], &[])?.schema())
+    Ok(rows(name, "", &[], &[])?.schema())
 }
 
 fn texts<T: AsRef<str>>(values: impl Iterator<Item = Option<T>>) -> ArrayRef {
@@ -84,7 +96,6 @@ fn rows(
     catalog: &str,
     schemas: &[&str],
     tables: &[ListedTable],
-    columns: &[Vec<ListedColumn>],
 ) -> Result<RecordBatch> {
     let with = |names: Vec<_>, rest: Vec<_>| batch_of(names.into_iter().chain(rest));
     // DuckLake has no keys or other named constraints.
@@ -112,34 +123,7 @@ fn rows(
             let definitions = texts(views.clone().map(ListedTable::definition));
             with(names(catalog, views), vec![("view_definition", definitions)])
         }
-        "columns" => {
-            let all = tables.iter().zip(columns).flat_map(|(table, columns)| {
-                columns.iter().zip(1..).map(move |(column, position)| (table, column, position))
-            });
-            let each = || all.clone().map(|(_, column, _)| column);
-            let digits = |pick: fn((i32, Option<i32>)) -> Option<i32>| -> ArrayRef {
-                let digits =
-                    each().map(|c| precision_and_scale(&c.data_type).and_then(pick).map(i64::from));
-                Arc::new(digits.collect::<Int64Array>())
-            };
-            with(
-                names(catalog, all.clone().map(|(table, ..)| table)),
-                vec![
-                    ("column_name", texts(each().map(|column| Some(&column.name)))),
-                    (
-                        "ordinal_position",
-                        Arc::new(all.clone().map(|(.., at)| Some(at)).collect::<Int64Array>()),
-                    ),
-                    ("column_default", texts(each().map(|column| column.default.as_ref()))),
-                    ("is_nullable", texts(each().map(|column| Some(column.is_nullable())))),
-                    ("data_type", texts(each().map(|column| Some(type_name(&column.data_type))))),
-                    ("character_maximum_length", Arc::new(Int64Array::new_null(each().count()))),
-                    ("numeric_precision", digits(|(precision, _)| Some(precision))),
-                    ("numeric_scale", digits(|(_, scale)| scale)),
-                    ("column_comment", texts(each().map(|column| column.comment.as_ref()))),
-                ],
-            )
-        }
+        "columns" => ColumnRows::default().finish(),
         "table_constraints" => empty("table_catalog table_schema table_name constraint_type"),
         "key_column_usage" => empty(
             "table_catalog table_schema table_name column_name ordinal_position
@@ -149,6 +133,57 @@ fn rows(
             "unique_constraint_catalog unique_constraint_schema unique_constraint_name match_option
              update_rule delete_rule",
         ),
+    }
+}
+
+/// The rows of `columns`, so far.
+#[derive(Default)]
+struct ColumnRows {
+    catalog: StringBuilder,
+    schema: StringBuilder,
+    table: StringBuilder,
+    name: StringBuilder,
+    position: Int64Builder,
+    default: StringBuilder,
+    is_nullable: StringBuilder,
+    data_type: StringBuilder,
+    precision: Int64Builder,
+    scale: Int64Builder,
+    comment: StringBuilder,
+}
+
+impl ColumnRows {
+    fn add(&mut self, catalog: &str, table: &ListedTable, column: &ListedColumn, position: i64) {
+        let (precision, scale) = precision_and_scale(&column.data_type).unzip();
+        self.catalog.append_value(catalog);
+        self.schema.append_value(table.schema);
+        self.table.append_value(table.name);
+        self.name.append_value(&column.name);
+        self.position.append_value(position);
+        self.default.append_option(column.default.as_ref());
+        self.is_nullable.append_value(column.is_nullable());
+        self.data_type.append_value(type_name(&column.data_type));
+        self.precision.append_option(precision.map(i64::from));
+        self.scale.append_option(scale.flatten().map(i64::from));
+        self.comment.append_option(column.comment.as_ref());
+    }
+
+    fn finish(mut self) -> Result<RecordBatch> {
+        let no_lengths = Int64Array::new_null(self.position.len());
+        batch_of([
+            ("table_catalog", Arc::new(self.catalog.finish()) as ArrayRef),
+            ("table_schema", Arc::new(self.schema.finish())),
+            ("table_name", Arc::new(self.table.finish())),
+            ("column_name", Arc::new(self.name.finish())),
+            ("ordinal_position", Arc::new(self.position.finish())),
+            ("column_default", Arc::new(self.default.finish())),
+            ("is_nullable", Arc::new(self.is_nullable.finish())),
+            ("data_type", Arc::new(self.data_type.finish())),
+            ("character_maximum_length", Arc::new(no_lengths)),
+            ("numeric_precision", Arc::new(self.precision.finish())),
+            ("numeric_scale", Arc::new(self.scale.finish())),
+            ("column_comment", Arc::new(self.comment.finish())),
+        ])
     }
 }
 
@@ -186,6 +221,7 @@ impl TableProvider for InformationTable {
         filters: &[Expr],
         _: Option<usize>,
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
-        in_memory(self.read(session, filters).await?)?.scan(session, projection, &[], None).await
+        let batches = self.read(session, filters).await?;
+        MemTable::try_new(self.schema(), vec![batches])?.scan(session, projection, &[], None).await
     }
 }
