@@ -8,6 +8,7 @@ use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryRe
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::registry::FunctionRegistry;
+use datafusion::optimizer::Optimizer;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
@@ -15,10 +16,11 @@ use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
+use super::brief;
 use super::providers::EarlyTotals;
 use super::queries::Queries;
 use super::semantics::{
-    CheckArithmetic, CompareIntervals, GROWING_FUNCTIONS, PreferFloats, bounded, checked_sum,
+    CheckArithmetic, CompareIntervals, GROWING_FUNCTIONS, WidenOperands, bounded, checked_sum,
 };
 use super::spilling::SortForJoins;
 use super::yielding::YieldAroundJoins;
@@ -57,6 +59,8 @@ impl Default for EngineOptions {
 /// How a query is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
+    /// As `Light`, and planned with [few rules](brief).
+    Brief,
     /// On one core, with no exchanges, where the call came in.
     Light,
     /// On every core.
@@ -75,7 +79,7 @@ pub struct Engine {
     pub(super) storage: Arc<Storage>,
     pub(super) permits: Arc<Semaphore>,
     /// By effort. Building either copies every function, so it is done once.
-    states: [(SessionState, Arc<TaskContext>); 3],
+    states: [(SessionState, Arc<TaskContext>); 4],
     /// The snapshot last searched for RockLake's losses, and those already logged.
     logged_losses: Mutex<(Option<i64>, HashSet<Loss>)>,
 }
@@ -86,7 +90,12 @@ impl Engine {
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?;
         let state = |effort| session_state(effort, &options, &runtime);
         let engine = Arc::new(Self {
-            states: [state(Effort::Light)?, state(Effort::Heavy)?, state(Effort::Spilling)?],
+            states: [
+                state(Effort::Brief)?,
+                state(Effort::Light)?,
+                state(Effort::Heavy)?,
+                state(Effort::Spilling)?,
+            ],
             permits: Arc::new(Semaphore::new(options.max_queries.min(Semaphore::MAX_PERMITS))),
             catalog,
             options,
@@ -163,7 +172,13 @@ fn session_state(
     if effort == Effort::Spilling {
         options.set("datafusion.execution.batch_size", "1024")?;
     }
-    let mut physical_rules = PhysicalOptimizer::new().rules;
+    let (mut logical_rules, mut physical_rules) =
+        (Optimizer::new().rules, PhysicalOptimizer::new().rules);
+    if effort == Effort::Brief {
+        options.optimizer.max_passes = 1;
+        (logical_rules, physical_rules) = (brief::logical_rules(), brief::physical_rules());
+    }
+    logical_rules.push(Arc::new(EarlyTotals));
     if effort == Effort::Spilling {
         physical_rules.insert(0, Arc::new(SortForJoins));
     }
@@ -174,12 +189,12 @@ fn session_state(
         .with_default_features()
         .with_analyzer_rules(vec![
             Arc::new(ResolveGroupingFunction::new()),
-            Arc::new(PreferFloats),
+            Arc::new(WidenOperands),
             Arc::new(TypeCoercion::new()),
             Arc::new(CheckArithmetic),
             Arc::new(CompareIntervals),
         ])
-        .with_optimizer_rule(Arc::new(EarlyTotals))
+        .with_optimizer_rules(logical_rules)
         .with_physical_optimizer_rules(physical_rules)
         .build();
     state.register_udaf(checked_sum())?;

@@ -50,16 +50,22 @@ impl Engine {
         });
         let permit = permit.inspect_err(|error| running.end(Some(error)))?;
         let (sender, mut receiver) = mpsc::channel(2);
-        let (engine, runtime) =
-            (self.clone(), runtime(plan.effort != Effort::Light || plan.request.may_be_slow())?);
+        let is_heavy =
+            matches!(plan.effort, Effort::Heavy | Effort::Spilling) || plan.request.may_be_slow();
+        let (engine, runtime) = (self.clone(), runtime(is_heavy)?);
         let _entered = runtime.enter();
-        let task = SpawnedTask::spawn(async move {
+        let mut work = Box::pin(async move {
             let outcome = guarded(&engine.options, engine.send_rows(plan, &sender, &running)).await;
             drop(permit);
             running.end(outcome.as_ref().err());
             outcome
         });
-        let failure = stream::once(task).filter_map(async |joined| {
+        // A lookup in cached rows ends at once, so its whole reply goes out in one write.
+        let outcome = match (!is_heavy).then(|| work.as_mut().now_or_never()).flatten() {
+            Some(outcome) => std::future::ready(Ok(outcome)).left_future(),
+            None => SpawnedTask::spawn(work).right_future(),
+        };
+        let failure = stream::once(outcome).filter_map(async |joined| {
             joined.unwrap_or_else(|error| Err(error.into())).err().map(Err)
         });
         Ok(stream::poll_fn(move |context| receiver.poll_recv(context))
@@ -105,16 +111,17 @@ impl Engine {
         let schema = plan.schema.clone();
         let mut spill_pauses = SPILL_PAUSES.into_iter();
         for _ in 1..ATTEMPTS {
-            let effort = plan.effort;
-            let effort = match self.first_batch(plan).await {
-                Err(error) if error.kind == ErrorKind::Changed => effort,
+            let must_spill = plan.effort == Effort::Spilling;
+            let must_spill = match self.first_batch(plan).await {
+                Err(error) if error.kind == ErrorKind::Changed => must_spill,
                 Err(error) if error.kind == ErrorKind::Exhausted => {
                     tokio::time::sleep(spill_pauses.next().ok_or(error)?).await;
-                    Effort::Spilling
+                    true
                 }
                 started => return started,
             };
-            plan = retry_if_changed(|| self.plan_once(&request, Some(effort))).await?;
+            let effort = must_spill.then_some(Effort::Spilling);
+            plan = retry_if_changed(|| self.plan_once(&request, effort)).await?;
             if plan.schema != schema {
                 bail!(Changed, "the query's columns changed while it was starting; run it again");
             }

@@ -1,14 +1,16 @@
 //! SQL over the catalog and the lake: sessions' settings, planning, time travel, checked
 //! arithmetic and budgets.
 //!
-//! A statement goes `syntax` → `binder` → `plan` → `execute`, and leaves through `wire`.
+//! A statement goes `syntax` → `binder` → `optimize` → `execute`, and leaves through `wire`.
 
 mod binder;
+mod brief;
 mod context;
 mod engine;
 mod execute;
 pub mod listing;
 mod names;
+mod optimize;
 pub mod parameters;
 mod plan;
 mod providers;

@@ -5,11 +5,8 @@ use std::time::{Duration, Instant};
 
 use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
-use datafusion::catalog::MemTable;
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::binder::{Binder, scan};
@@ -18,7 +15,7 @@ use super::engine::Effort;
 use super::execute::{retry_if_changed, within_budget};
 use super::listing::{ListedColumn, Listing, columns_of};
 use super::parameters::{ExpectedTypes, MAX_ROWS};
-use super::providers::{CatalogTable, batch_of, in_memory};
+use super::providers::{batch_of, in_memory};
 use super::syntax::{Command, Labels, Parsed, Statement, parse};
 use super::table_functions::awaiting_values;
 use super::wire::{plain_field, type_name};
@@ -26,8 +23,6 @@ use super::{Engine, Settings};
 use crate::catalog::View;
 use crate::error::{ErrorKind, Result, bail};
 
-/// A query that goes through fewer catalog rows than this is quicker on one core.
-const LIGHT_ROWS: usize = 65_536;
 /// Longer SQL takes long enough to plan that it could hold up other calls.
 const LIGHT_SQL_BYTES: usize = 4096;
 /// How long a plan stands for its statement: it has fixed `now()`.
@@ -149,25 +144,9 @@ impl Engine {
         let (mut logical, mut labels) = (Vec::new(), request.parsed.labels.clone());
         for values in request.rows()? {
             binder.parameters = Some(values);
-            let plan = logical_plan(&binder, &request.parsed.statement, &mut labels).await?;
-            logical.push(binder.state.optimize(&plan)?);
+            logical.push(logical_plan(&binder, &request.parsed.statement, &mut labels).await?);
         }
-        let effort = effort.map_or_else(|| effort_for(&binder, &logical), Ok)?;
-        let (state, mut steps) = (self.state(effort), Vec::new());
-        for plan in &logical {
-            steps.push(state.query_planner().create_physical_plan(plan, &state).await?);
-        }
-        // Statistics answer some queries, such as the one for the newest snapshot.
-        let is_answered = |step: &Arc<dyn ExecutionPlan>| {
-            let reads = step.exists(|node| {
-                Ok(!matches!(
-                    node.name(),
-                    "ProjectionExec" | "PlaceholderRowExec" | "CooperativeExec"
-                ))
-            });
-            matches!(reads, Ok(false))
-        };
-        let effort = if steps.iter().all(is_answered) { Effort::Light } else { effort };
+        let (effort, steps) = self.physical_plans(&logical, effort).await?;
         let mut schemas = steps.iter().map(|step| wire_schema(&step.schema(), &labels));
         let schema = schemas.next().transpose()?.unwrap_or_else(|| Arc::new(Schema::empty()));
         if !schemas.all(|other| other.is_ok_and(|other| other == schema)) {
@@ -268,29 +247,4 @@ fn wire_schema(planned: &Schema, labels: &Labels) -> Result<SchemaRef> {
     let fields =
         fields.map(|(at, field)| plain_field(&labels.label(at, field.name()), field.data_type()));
     Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)))
-}
-
-/// Light only if the work is bounded by a few catalog rows.
-fn effort_for(binder: &Binder, plans: &[LogicalPlan]) -> Result<Effort> {
-    let rows_of = |scan: &TableScan| -> Result<usize> {
-        let Ok(provider) = source_as_provider(&scan.source) else { return Ok(LIGHT_ROWS) };
-        match provider.downcast_ref::<CatalogTable>() {
-            Some(table) => table.rows_scanned(&binder.state, &scan.filters),
-            None if provider.is::<MemTable>() => Ok(0),
-            None => Ok(LIGHT_ROWS),
-        }
-    };
-    let mut rows = 0;
-    for plan in plans {
-        plan.apply_with_subqueries(|node| {
-            rows += match node {
-                LogicalPlan::TableScan(scan) => rows_of(scan)?,
-                LogicalPlan::Join(join) if join.on.is_empty() => LIGHT_ROWS,
-                LogicalPlan::RecursiveQuery(_) | LogicalPlan::Unnest(_) => LIGHT_ROWS,
-                _ => 0,
-            };
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-    }
-    Ok(if rows < LIGHT_ROWS { Effort::Light } else { Effort::Heavy })
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{SortOptions, filter_record_batch};
-use arrow::datatypes::{Int64Type, SchemaRef};
+use arrow::datatypes::{Int64Type, Schema, SchemaRef};
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{ScalarValue, Statistics};
@@ -23,12 +23,11 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder}
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
-use super::catalog_table::query_schema;
 use super::key_ranges::KeyPlan;
 use super::subtotals::Runs;
 use super::{CatalogTable, matching};
 use crate::catalog::{Held, Piece, visibility};
-use crate::error::Result;
+use crate::error::{Result, bail};
 use crate::format::key::KeyRange;
 use crate::format::tables::SNAPSHOT;
 use crate::lake::checked_cast;
@@ -111,18 +110,17 @@ impl Sieve {
             masks.push(matching(filter.as_ref(), &rows)?.into_parts().0);
         }
         let mut mask = masks.into_iter().reduce(|a, b| &a & &b).map(BooleanArray::from);
-        let mut whole = whole.clone();
+        if let Some(runs) = &self.runs {
+            if !self.risky.is_empty() {
+                bail!(Internal, "subtotals were planned under a filter that can fail");
+            }
+            return runs.total(whole, mask.map(|mask| mask.into_parts().0));
+        }
         for filter in &self.risky {
             if let Some(mask) = &mask {
                 rows = filter_record_batch(&rows, mask)?;
-                if self.runs.is_some() {
-                    whole = filter_record_batch(&whole, mask)?;
-                }
             }
             mask = Some(matching(filter.as_ref(), &rows)?);
-        }
-        if let Some(runs) = &self.runs {
-            return runs.total(&whole, mask.map(|mask| mask.into_parts().0));
         }
         let rows = rows.project(&(0..self.outputs).collect::<Vec<_>>())?;
         Ok(mask.map_or(Ok(rows.clone()), |mask| filter_record_batch(&rows, &mask))?)
@@ -143,9 +141,7 @@ impl CatalogScan {
         Ok(Self {
             schema: match &sieve.runs {
                 Some(runs) => runs.schema.clone(),
-                None => {
-                    Arc::new(query_schema(source.table).project(&sieve.columns[..sieve.outputs])?)
-                }
+                None => Arc::new(Schema::new(&sieve.read.fields()[..sieve.outputs])),
             },
             ordering: key_order(&sieve, keys.fixed_parts, &cached),
             partitions: (rows_scanned / MIN_PARTITION_ROWS).clamp(1, max_partitions),

@@ -135,7 +135,7 @@ impl CatalogTable {
 
 /// A table's columns as queries see them. The names in tables that are not per file get joined to
 /// many files, and a view of a text is cheaper to copy and to hash than the text.
-pub(super) fn query_schema(table: &Table) -> &'static SchemaRef {
+fn query_schema(table: &Table) -> &'static SchemaRef {
     static SCHEMAS: LazyLock<Vec<SchemaRef>> = LazyLock::new(|| {
         let schema = |table: &&Table| {
             let fields = arrow_schema(table).fields().iter().map(|field| match field.data_type() {
@@ -151,7 +151,8 @@ pub(super) fn query_schema(table: &Table) -> &'static SchemaRef {
     &SCHEMAS[usize::from(table.tag - tables::METADATA.tag)]
 }
 
-pub(super) fn cannot_fail(filter: &Expr) -> bool {
+/// Whether it only compares and combines columns and constants.
+pub fn cannot_fail(filter: &Expr) -> bool {
     use Operator::{And, Eq, Gt, GtEq, IsDistinctFrom, IsNotDistinctFrom, Lt, LtEq, NotEq, Or};
     let may_fail = |expr: &Expr| {
         Ok(match expr {

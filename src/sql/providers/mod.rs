@@ -13,7 +13,7 @@ mod subtotals;
 mod tests;
 
 pub use catalog_scan::CatalogScan;
-pub use catalog_table::CatalogTable;
+pub use catalog_table::{CatalogTable, cannot_fail};
 pub use early_totals::EarlyTotals;
 
 use std::sync::Arc;
@@ -24,7 +24,8 @@ use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::physical_expr::PhysicalExpr;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 
 use crate::error::Result;
 
@@ -40,9 +41,11 @@ pub fn in_memory(rows: RecordBatch) -> Result<Arc<dyn TableProvider>> {
     Ok(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
 }
 
+/// The filter's types are settled already.
 fn compile(session: &dyn Session, filter: Expr, schema: &Schema) -> Result<Arc<dyn PhysicalExpr>> {
     let schema = DFSchema::try_from(schema.clone())?;
-    Ok(session.create_physical_expr(unnormalize_col(filter), &schema)?)
+    let (properties, context) = (session.execution_props(), PhysicalPlanningContext::default());
+    Ok(create_physical_expr(&unnormalize_col(filter), &schema, properties, &context)?)
 }
 
 /// The rows for which `filter` is true, with no NULLs.

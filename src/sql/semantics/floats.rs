@@ -24,11 +24,11 @@ use super::times::keep_microseconds;
 
 /// Runs before type coercion.
 #[derive(Debug)]
-pub struct PreferFloats;
+pub struct WidenOperands;
 
-impl AnalyzerRule for PreferFloats {
+impl AnalyzerRule for WidenOperands {
     fn name(&self) -> &str {
-        "prefer_floats"
+        "widen_operands"
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {

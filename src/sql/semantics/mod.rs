@@ -14,7 +14,7 @@ mod times;
 
 pub use arithmetic::CheckArithmetic;
 pub use bounded::{GROWING_FUNCTIONS, bounded};
-pub use floats::PreferFloats;
+pub use floats::WidenOperands;
 pub use function::function;
 pub use in_views::view_functions;
 pub use intervals::CompareIntervals;
@@ -32,9 +32,15 @@ fn rewrite_expressions(
     node: LogicalPlan,
     rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
-    let schema = merge_schema(&node.inputs());
+    let schema = match node.inputs().as_slice() {
+        [only] => only.schema().clone(),
+        inputs => merge_schema(inputs).into(),
+    };
     let names = NamePreserver::new(&node);
     node.map_expressions(|expr| {
+        if matches!(expr, Expr::Column(_)) {
+            return Ok(Transformed::no(expr));
+        }
         let name = names.save(&expr);
         Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
     })

@@ -1,0 +1,110 @@
+//! The few rules that a plain query of the catalog is planned with.
+//!
+//! DataFusion's fifty rules, some in three passes, take longer than most such queries do.
+
+use std::sync::Arc;
+
+use datafusion::common::Result;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::datasource::source_as_provider;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::eliminate_filter::EliminateFilter;
+use datafusion::optimizer::eliminate_limit::EliminateLimit;
+use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::optimizer::push_down_limit::PushDownLimit;
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
+use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_optimizer::aggregate_statistics::AggregateStatistics;
+
+use super::providers::{CatalogTable, cannot_fail};
+
+/// For one pass.
+pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
+    vec![
+        Arc::new(SimplifyComputed),
+        Arc::new(ExtractEquijoinPredicate::new()),
+        Arc::new(EliminateFilter::new()),
+        Arc::new(EliminateLimit::new()),
+        Arc::new(PushDownLimit::new()),
+        Arc::new(PushDownFilter::new()),
+        Arc::new(OptimizeProjections::new()),
+    ]
+}
+
+/// For one partition, in which no step of a plain query needs its input exchanged or sorted.
+pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    vec![Arc::new(AggregateStatistics::new())]
+}
+
+/// Whether it reads only the catalog, and has no step that needs another rule in order to run.
+pub fn is_plain(plan: &LogicalPlan) -> bool {
+    use LogicalPlan::*;
+    let needs_rule = |expr: &Expr| {
+        Ok(match expr {
+            Expr::AggregateFunction(call) => !call.params.order_by.is_empty(),
+            Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) => true,
+            Expr::SetComparison(_) | Expr::GroupingSet(_) => true,
+            _ => false,
+        })
+    };
+    let is_other = |node: &LogicalPlan| match node {
+        TableScan(scan) => {
+            Ok(!source_as_provider(&scan.source).is_ok_and(|table| table.is::<CatalogTable>()))
+        }
+        Projection(_) | Filter(_) | Join(_) | Aggregate(_) | Sort(_) | Limit(_) => {
+            any_expression(node, |expr| expr.exists(needs_rule))
+        }
+        SubqueryAlias(_) | EmptyRelation(_) | Explain(_) | Analyze(_) => Ok(false),
+        _ => Ok(true),
+    };
+    matches!(plan.exists(is_other), Ok(false))
+}
+
+/// Whether the other rules might save a plan made with these enough to matter over many rows.
+pub fn may_improve(plan: &LogicalPlan) -> bool {
+    let is_costly = |expr: &Expr| {
+        Ok(match expr {
+            Expr::AggregateFunction(call) => call.params.distinct,
+            other => matches!(other, Expr::ScalarFunction(_)),
+        })
+    };
+    let found = plan.exists(|node| match node {
+        LogicalPlan::Filter(_) | LogicalPlan::EmptyRelation(_) => Ok(true),
+        LogicalPlan::Join(join) if join.on.is_empty() => Ok(true),
+        _ => any_expression(node, |expr| expr.exists(is_costly)),
+    });
+    found.unwrap_or(true)
+}
+
+fn any_expression(node: &LogicalPlan, test: impl Fn(&Expr) -> Result<bool>) -> Result<bool> {
+    use TreeNodeRecursion::{Continue, Stop};
+    Ok(node.apply_expressions(|expr| Ok(if test(expr)? { Stop } else { Continue }))? == Stop)
+}
+
+/// Leaves alone a step that only picks and compares columns and constants.
+#[derive(Debug)]
+struct SimplifyComputed;
+
+impl OptimizerRule for SimplifyComputed {
+    fn name(&self) -> &str {
+        "simplify_computed"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::BottomUp)
+    }
+
+    fn rewrite(
+        &self,
+        node: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        match any_expression(&node, |expr| Ok(!cannot_fail(expr)))? {
+            true => SimplifyExpressions::new().rewrite(node, config),
+            false => Ok(Transformed::no(node)),
+        }
+    }
+}
