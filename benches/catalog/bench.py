@@ -19,6 +19,7 @@ from harness import program
 from harness.served_lake import metric
 
 FILES = 1_000_000
+WIDE_TABLES = 20_000
 T = TypeVar("T")
 
 

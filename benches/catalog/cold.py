@@ -1,5 +1,6 @@
 """First queries, the import, a catalog ten times the size, and one with 20,000 tables."""
 
+import itertools
 import os
 import statistics
 import subprocess
@@ -7,34 +8,44 @@ import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 import pyarrow as pa
-from bench import FILES, Bench, timed
-from compare import Workload, adbc
+from bench import FILES, WIDE_TABLES, Bench, timed
+from compare import Timing, Workload, adbc
 from warm import mean_ms
 
 from harness import program, protocol
 from harness.messages import pb
 
 LARGE = 10 * FILES
-WIDE_TABLES = 20_000
 # A child's peak memory starts at its parent's, so a small process stands in between.
 REPORT_PEAK = """import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 
 
-def start_to_lookup(bench: Bench, files: int) -> float:
+def same_size_tables(bench: Bench, files: int) -> Workload:
+    """Its lookups go to tables of 300 to 400 files, however large the catalog is."""
+    workload = Workload(bench.source(files))
+    sizes = "FROM ducklake_data_file GROUP BY 1 HAVING count(*) BETWEEN 300 AND 400 ORDER BY 1"
+    workload.tables = workload.duckdb(f"SELECT table_id {sizes}")[0].to_pylist()
+    return workload
+
+
+def start_to_lookup(bench: Bench, *sizes: int) -> list[float]:
     """From starting the process to the whole answer, with a connection made on the way."""
-    workload, catalog, times = Workload(bench.source(files)), bench.catalog(files), []
-    for _ in range(bench.runs):
-        sql, start = workload.text(workload.queries["files_of_table"]), time.perf_counter()
-        with program.serve(catalog) as server:
-            answer = server.query(sql)
-            times.append(time.perf_counter() - start)
-        workload.check(sql, answer)
-    return statistics.median(times)
+    catalogs = {bench.catalog(files): same_size_tables(bench, files) for files in sizes}
+    times: dict[Path, list[float]] = {catalog: [] for catalog in catalogs}
+    for _ in range(3 * bench.runs):
+        for catalog, workload in catalogs.items():
+            sql, start = workload.text(workload.queries["files_of_table"]), time.perf_counter()
+            with program.serve(catalog) as server:
+                answer = server.query(sql)
+                times[catalog].append(time.perf_counter() - start)
+            workload.check(sql, answer)
+    return [statistics.median(own) for own in times.values()]
 
 
 def first_report(bench: Bench, clients: int) -> float:
@@ -50,7 +61,7 @@ def first_report(bench: Bench, clients: int) -> float:
 
 
 def first_queries(bench: Bench) -> None:
-    bench.in_units("Start to first lookup", start_to_lookup(bench, FILES), 0.25)
+    bench.in_units("Start to first lookup", start_to_lookup(bench, FILES)[0], 0.25)
     bench.in_units("First report over all files", first_report(bench, 1), 1)
     bench.in_units("The same from 8 clients at once", first_report(bench, 8), 1)
 
@@ -65,24 +76,26 @@ def importing(bench: Bench) -> None:
 
 
 def ten_times(bench: Bench) -> None:
-    """Lookups go to tables of 300 to 400 files in both catalogs. The cache holds either whole."""
-    small, large = (start_to_lookup(bench, files) for files in (FILES, LARGE))
+    """The two catalogs take turns, and the cache holds either whole."""
+    small, large = start_to_lookup(bench, FILES, LARGE)
     what = "10,000,000 files: start to first lookup, over the same at 1,000,000"
     bench.bounded(what, large / small, 1.1, "", f" ({large:.3g} s)")
-    timings = {}
-    for files in (FILES, LARGE):
-        workload = Workload(bench.source(files))
-        sizes = "FROM ducklake_data_file GROUP BY 1 HAVING count(*) BETWEEN 300 AND 400 ORDER BY 1"
-        workload.tables = workload.duckdb(f"SELECT table_id {sizes}")[0].to_pylist()
+    timings: dict[int, list[Timing]] = {FILES: [], LARGE: []}
+    with ExitStack() as stack:
+        served = []
+        for files in timings:
+            workload = same_size_tables(bench, files)
+            server = stack.enter_context(
+                program.serve(bench.catalog(files), "--cache-size", "10GiB")
+            )
+            engines = {"flight": stack.enter_context(adbc("flightsql", server.url))}
+            workload.warm_up(engines)
+            served.append((timings[files], workload, engines))
         queries = [query for query in workload.queries.values() if query.kind != "export"]
-        with (
-            program.serve(bench.catalog(files), "--cache-size", "10GiB") as server,
-            adbc("flightsql", server.url) as flight,
-        ):
-            workload.warm_up({"flight": flight})
-            timings[files] = [workload.time(q, {"flight": flight}, bench.runs) for q in queries]
+        for query, (own, workload, engines) in itertools.product(queries * 3, served):
+            own.append(workload.time(query, engines, bench.runs // 3 + 1))
     for kind, limit in [("lookup", 1.1), ("report", 12)]:
-        small, large = (mean_ms(timings[files], kind, "flight") for files in (FILES, LARGE))
+        small, large = (mean_ms(own, kind, "flight") for own in timings.values())
         what = f"10,000,000 files: {kind}s, over the same at 1,000,000"
         bench.bounded(what, large / small, limit, "", f" ({large:.3g} ms)")
 

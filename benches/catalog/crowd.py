@@ -1,11 +1,12 @@
 """Lookups from many clients beside PostgreSQL, and beside a running report."""
 
 import itertools
+import multiprocessing
 import random
 import statistics
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 from bench import Bench, timed
 from compare import Workload, adbc
@@ -20,20 +21,29 @@ STALL_MS = 100
 LONG_REPORT = "SELECT count(DISTINCT md5(min_value || max_value)) FROM ducklake_file_column_stats"
 
 
+def client(driver: str, uri: str, lookups: list[str], ready: threading.Barrier) -> list[float]:
+    with adbc(driver, uri) as engine:
+        engine(lookups[0])
+        ready.wait()
+        end, texts = time.perf_counter() + SECONDS, itertools.cycle(lookups)
+        running = itertools.takewhile(lambda _: time.perf_counter() < end, texts)
+        times = [timed(engine, sql)[0] for sql in running]
+        # A process that exits takes processor time from those that still run.
+        ready.wait()
+        return times
+
+
 def latencies(driver: str, uri: str, clients: int, lookups: list[str]) -> list[float]:
-    """Each client is a thread with a connection of its own, and sends a query at a time."""
-    ready = threading.Barrier(clients, timeout=120)
-
-    def client(number: int) -> list[float]:
-        with adbc(driver, uri) as engine:
-            engine(lookups[0])
-            ready.wait()
-            end, texts = time.perf_counter() + SECONDS, itertools.cycle(lookups[number::clients])
-            running = itertools.takewhile(lambda _: time.perf_counter() < end, texts)
-            return [timed(engine, sql)[0] for sql in running]
-
-    with ThreadPoolExecutor(clients) as pool:
-        return list(itertools.chain(*pool.map(client, range(clients))))
+    """Each client is a process with a connection of its own, and sends a query at a time."""
+    # The Flight SQL driver's runtime does not survive a fork of this process.
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["pyarrow.dataset", "duckdb"])
+    with context.Manager() as manager, ProcessPoolExecutor(clients, context) as pool:
+        ready = manager.Barrier(clients, timeout=300)
+        runs = [
+            pool.submit(client, driver, uri, lookups[n::clients], ready) for n in range(clients)
+        ]
+        return [seconds for run in runs for seconds in run.result()]
 
 
 def p99_ms(seconds: list[float]) -> float:

@@ -12,7 +12,6 @@ from pathlib import Path
 
 from bench import Bench  # isort: skip (it puts the harness on the path)
 
-import chart
 import cold
 import crowd
 import follow
@@ -41,9 +40,14 @@ def main() -> None:
         make_catalog.copy(bench.source() / "catalog.ducklake", "postgres", settings)
         return settings
 
-    picture = bench.directory / "performance.png"
+    def side_by_side(bench: Bench) -> None:
+        # Imported late, as each client process of `crowd` imports this module again.
+        import chart
+
+        chart.draw(warm.side_by_side(bench, database()), bench.directory / "performance.png")
+
     parts: dict[str, Callable[[Bench], None]] = {
-        "warm": lambda bench: chart.draw(warm.side_by_side(bench, database()), picture),
+        "warm": side_by_side,
         "clients": lambda bench: crowd.many_clients(bench, database()),
         "cold": cold.first_queries,
         "import": cold.importing,

@@ -39,6 +39,8 @@ def side_by_side(bench: Bench, postgres: str) -> list[Timing]:
                 bench.bounded(f"`{file}`: {kind}s, our time over {PEERS[peer]}'s", ratio, limit)
         floor = workload.time(Query("nothing", "lookup", "SELECT 1"), engines, 20 * bench.runs)
         bench.note("`SELECT 1`", ", ".join(f"{PEERS[e]} {ms:.2f} ms" for e, ms in floor.ms.items()))
+        share = floor.ms["flight"] / mean_ms(found["queries.sql"], "lookup", "duckdb")
+        bench.note("Our `SELECT 1`, over DuckDB's time for the lookups", f"{share:.2f}")
         bench.bounded("Peak memory through both", peak_mib(server), 1024, " MiB")
     return found["queries.sql"]
 

@@ -15,7 +15,7 @@ def connect(*extensions: str) -> duckdb.DuckDBPyConnection:
             raise SystemExit(f"no {name} extension: pip install -r conformance/requirements.txt")
         package = Path(spec.submodule_search_locations[0])
         con.execute(f"LOAD {quote(next(package.rglob(f'{name}.duckdb_extension')))}")
-    con.execute("SET TimeZone = 'UTC'")
+    con.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     return con
 
 

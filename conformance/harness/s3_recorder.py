@@ -18,6 +18,8 @@ class Request:
     kind: str
     # The object's key, or the prefix that was listed.
     key: str
+    # Of the reply's body.
+    size: int
 
 
 @contextmanager
@@ -31,13 +33,13 @@ def record(access: Access, delay: float = 0) -> Iterator[tuple[Access, list[Requ
 
     class Forwarder(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
-            requests.append(_classify(self.command, self.path))
             time.sleep(delay)
             with closing(http.client.HTTPConnection(upstream, timeout=60)) as connection:
                 # Host is passed on unchanged, because the signature covers it.
                 connection.request(self.command, self.path, headers=dict(self.headers))
                 reply = connection.getresponse()
                 body = reply.read()
+            requests.append(Request(*_classify(self.command, self.path), len(body)))
             self.send_response_only(reply.status)
             for name, value in reply.getheaders():
                 if name.lower() not in ("transfer-encoding", "connection"):
@@ -56,9 +58,9 @@ def record(access: Access, delay: float = 0) -> Iterator[tuple[Access, list[Requ
             server.shutdown()
 
 
-def _classify(method: str, target: str) -> Request:
+def _classify(method: str, target: str) -> tuple[str, str]:
     url = urllib.parse.urlsplit(target)
     key = urllib.parse.unquote(url.path).lstrip("/").partition("/")[2]
     if method == "GET" and not key:
-        return Request("LIST", urllib.parse.parse_qs(url.query).get("prefix", [""])[0])
-    return Request(method, key)
+        return "LIST", urllib.parse.parse_qs(url.query).get("prefix", [""])[0]
+    return method, key
