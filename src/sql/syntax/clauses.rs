@@ -12,7 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 use crate::error::{Error, Result, error};
 
 pub fn normalize(query: &mut Query) -> Result<()> {
-    query.visit(&mut Normalizer).break_value().map_or(Ok(()), Err)
+    query.visit(&mut Normalizer::default()).break_value().map_or(Ok(()), Err)
 }
 
 pub fn read_only() -> Error {
@@ -23,7 +23,11 @@ pub fn cast(expr: Expr, data_type: DataType) -> Expr {
     Expr::Cast { kind: CastKind::Cast, expr: Box::new(expr), data_type, format: None }
 }
 
-struct Normalizer;
+#[derive(Default)]
+struct Normalizer {
+    /// How many expressions and lateral joins are open. A query inside one can be correlated.
+    open_scopes: usize,
+}
 
 fn refuse<const N: usize>(clauses: [(&str, bool); N]) -> ControlFlow<Error> {
     match clauses.into_iter().find(|&(_, is_present)| is_present) {
@@ -55,6 +59,10 @@ fn check_joins(from: &TableWithJoins) -> ControlFlow<Error> {
         }
     }
     ControlFlow::Continue(())
+}
+
+fn is_lateral(factor: &TableFactor) -> bool {
+    matches!(factor, TableFactor::Derived { lateral: true, .. })
 }
 
 /// Whether an item of `VALUES` is a float, as far as its text shows.
@@ -150,7 +158,12 @@ impl VisitorMut for Normalizer {
         ])
     }
 
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        super::using::qualify_shared(select, self.open_scopes > 0)
+    }
+
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        self.open_scopes += usize::from(is_lateral(factor));
         match factor {
             TableFactor::Table {
                 with_hints,
@@ -173,7 +186,18 @@ impl VisitorMut for Normalizer {
         }
     }
 
+    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        self.open_scopes -= usize::from(is_lateral(factor));
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
+        self.open_scopes += 1;
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        self.open_scopes -= 1;
         match expr {
             // 1.5 is an exact decimal, but 1.5e0 is a float.
             Expr::Value(literal) => {

@@ -7,6 +7,7 @@ mod labels;
 mod limits;
 mod statement;
 mod tokens;
+mod using;
 
 pub use clauses::read_only;
 pub use labels::Labels;
