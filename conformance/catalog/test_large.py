@@ -44,6 +44,17 @@ QUERIES = [
     "SELECT path FROM {files} LIMIT 0",
     "SELECT max(data_file_id) FROM {files} AND record_count = NULL",
     "SELECT count(*) FROM ducklake_table t, {files} AND t.table_id = f.table_id",
+    "SELECT path, path AS again, count(*) FROM {files} GROUP BY 1, 2 ORDER BY 1",
+    "SELECT t.path, t.path AS again, f.path AS other FROM ducklake_table t, {files}"
+    " AND t.table_id = f.table_id GROUP BY 1, 2, 3 ORDER BY 3, 1 NULLS FIRST",
+    "SELECT count(*) FROM {files} HAVING 1 = 2",
+    "SELECT * FROM (SELECT sum(record_count) FROM {files}) total WHERE 0 = 1",
+    "SELECT * FROM (SELECT 'x' AS kind, count(*) FROM {files}) total WHERE kind = 'y'",
+    "SELECT count(*) FROM ducklake_table t JOIN ducklake_data_file f"
+    " ON t.table_id = f.table_id AND f.record_count > t.table_id - 1000 WHERE {filter}",
+    "SELECT count(*) FROM ducklake_table t LEFT JOIN ducklake_data_file f"
+    " ON t.table_id = f.table_id WHERE {filter} AND f.table_id >= 1000"
+    " AND CAST(replace(f.path, 'file-', '') AS BIGINT) > 5",
     *(
         f"SELECT {outputs} FROM {JOINED.format(kind)} AND t.table_id % 2 = 1"
         f" WHERE {{filter}} {rest}"
@@ -57,13 +68,22 @@ QUERIES = [
 
 
 @pytest.fixture(scope="module")
-def large(lake, tmp_path_factory):
+def imported(lake, tmp_path_factory):
     source = lake.copy_catalog(tmp_path_factory.mktemp("large"))
     with closing(sqlite3.connect(source)) as lite:
         lite.executescript(GROW)
-        program.run("import", source, source.parent / "catalog")
-        with program.serve(source.parent / "catalog") as server, client.session(server) as sql:
-            yield lite, sql, server
+    program.run("import", source, source.parent / "catalog")
+    return source.parent / "catalog"
+
+
+@pytest.fixture(scope="module")
+def large(imported):
+    with (
+        closing(sqlite3.connect(imported.parent / "lake.sqlite")) as lite,
+        program.serve(imported) as server,
+        client.session(server) as sql,
+    ):
+        yield lite, sql, server
 
 
 @pytest.mark.parametrize("filter", ["f.table_id IN (1003, 1004, 1605)", "f.file_size_bytes > 9"])
@@ -85,6 +105,27 @@ def test_narrow_and_wide_queries(large, query, filter):
 def test_totals_of_a_whole_table(large, query):
     lite, sql, _ = large
     assert sql.rows(query) == lite.execute(query).fetchall()
+
+
+@pytest.mark.parametrize(
+    "filter", ["NULL IS NOT NULL OR table_id = 1003", "NOT (table_id <> 1003)", "1003 = table_id"]
+)
+def test_a_filter_that_simplifies_to_a_key_reads_only_its_range(large, filter):
+    _, sql, _ = large
+    plan = "EXPLAIN SELECT path FROM ducklake_data_file WHERE "
+    assert sql.rows(plan + filter)[-1] == sql.rows(plan + "table_id = 1003")[-1]
+
+
+def test_a_join_whose_filter_drops_every_match_ends_at_the_timeout(imported):
+    endless = """WITH few AS (SELECT * FROM ducklake_data_file WHERE table_id < 1200)
+        SELECT count(*) FROM few a JOIN few b
+        ON a.begin_snapshot / 100 = b.begin_snapshot / 100
+        AND a.data_file_id + b.data_file_id < 0"""
+    with (
+        program.serve(imported, "--query-timeout", "1s") as server,
+        client.session(server) as sql,
+    ):
+        assert sql.refusal(endless).code == "DeadlineExceeded"
 
 
 @pytest.mark.parametrize("filter", ["", "WHERE table_id = 1003"])

@@ -1,5 +1,6 @@
 //! Schemas and batches as Flight messages.
 
+use std::collections::VecDeque;
 use std::time::Duration;
 
 use arrow::array::{Array, RecordBatch};
@@ -59,10 +60,10 @@ pub fn messages(
             }
             match tokio::time::timeout(keep_alive, batches.try_next()).await {
                 Ok(next) => match next? {
-                    Some(batch) => encoder.unsent.push(batch),
+                    Some(batch) => encoder.unsent.push_back(batch),
                     None => return Ok(None),
                 },
-                Err(_) => encoder.unsent.push(RecordBatch::new_empty(schema.clone())),
+                Err(_) => encoder.unsent.push_back(RecordBatch::new_empty(schema.clone())),
             }
         }
     });
@@ -72,16 +73,14 @@ pub fn messages(
 /// Cuts batches into messages, and encodes each only when the connection is ready for it.
 #[derive(Default)]
 struct Encoder {
-    /// The last goes first.
-    unsent: Vec<RecordBatch>,
+    unsent: VecDeque<RecordBatch>,
     context: IpcWriteContext,
 }
 
 impl Encoder {
     fn next_message(&mut self) -> Result<Option<FlightData>> {
-        while let Some(batch) = self.unsent.pop() {
+        while let Some(batch) = self.unsent.pop_front() {
             let (rows, estimate) = (batch.num_rows(), own_bytes(&batch));
-
             if rows > 1 && estimate > AIMED_MESSAGE_BYTES {
                 self.cut(&batch, estimate.div_ceil(AIMED_MESSAGE_BYTES));
                 continue;
@@ -106,7 +105,7 @@ impl Encoder {
         let rows = batch.num_rows();
         let step = rows.div_ceil(parts);
         let parts = (0..rows).step_by(step).map(|first| batch.slice(first, step.min(rows - first)));
-        self.unsent.extend(parts.rev());
+        parts.rev().for_each(|part| self.unsent.push_front(part));
     }
 }
 

@@ -78,6 +78,8 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Gathering<S> {
             return Poll::Ready(Ok(()));
         }
         ready!(self.poll_send(cx))?;
+        // The connection may now be idle for long.
+        self.unsent = BytesMut::new();
         Pin::new(&mut self.stream).poll_flush(cx)
     }
 

@@ -1,18 +1,18 @@
 //! The few rules that a plain query of the catalog is planned with.
 //!
-//! DataFusion's fifty rules, some in three passes, take longer than most such queries do.
+//! DataFusion's whole set, in several passes, takes longer than most such queries do. Some of its
+//! rules are needed for a right answer, so a plan is plain only if it is known to need none of them.
 
 use std::sync::Arc;
 
 use datafusion::common::Result;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator};
 use datafusion::optimizer::eliminate_filter::EliminateFilter;
 use datafusion::optimizer::eliminate_limit::EliminateLimit;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::optimize_projections::OptimizeProjections;
-use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
@@ -20,6 +20,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::aggregate_statistics::AggregateStatistics;
 
 use super::providers::{CatalogTable, cannot_fail};
+use super::semantics::PushDownSafeFilter;
 
 /// For one pass.
 pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
@@ -29,7 +30,7 @@ pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
         Arc::new(EliminateFilter::new()),
         Arc::new(EliminateLimit::new()),
         Arc::new(PushDownLimit::new()),
-        Arc::new(PushDownFilter::new()),
+        Arc::new(PushDownSafeFilter),
         Arc::new(OptimizeProjections::new()),
     ]
 }
@@ -44,7 +45,9 @@ pub fn is_plain(plan: &LogicalPlan) -> bool {
     use LogicalPlan::*;
     let needs_rule = |expr: &Expr| {
         Ok(match expr {
-            Expr::AggregateFunction(call) => !call.params.order_by.is_empty(),
+            Expr::AggregateFunction(call) => {
+                call.params.distinct || !call.params.order_by.is_empty()
+            }
             Expr::ScalarSubquery(_) | Expr::InSubquery(_) | Expr::Exists(_) => true,
             Expr::SetComparison(_) | Expr::GroupingSet(_) => true,
             _ => false,
@@ -53,6 +56,12 @@ pub fn is_plain(plan: &LogicalPlan) -> bool {
     let is_other = |node: &LogicalPlan| match node {
         TableScan(scan) => {
             Ok(!source_as_provider(&scan.source).is_ok_and(|table| table.is::<CatalogTable>()))
+        }
+        // A repeated key has one column in the schema, but two in the rows.
+        Aggregate(step)
+            if step.group_expr.len() + step.aggr_expr.len() != step.schema.fields().len() =>
+        {
+            Ok(true)
         }
         Projection(_) | Filter(_) | Join(_) | Aggregate(_) | Sort(_) | Limit(_) => {
             any_expression(node, |expr| expr.exists(needs_rule))
@@ -63,18 +72,23 @@ pub fn is_plain(plan: &LogicalPlan) -> bool {
     matches!(plan.exists(is_other), Ok(false))
 }
 
-/// Whether the other rules might save a plan made with these enough to matter over many rows.
-pub fn may_improve(plan: &LogicalPlan) -> bool {
-    let is_costly = |expr: &Expr| {
-        Ok(match expr {
-            Expr::AggregateFunction(call) => call.params.distinct,
-            other => matches!(other, Expr::ScalarFunction(_)),
-        })
+/// For a plan that these rules made: whether it can run as it is.
+pub fn is_finished(plan: &LogicalPlan) -> bool {
+    // Other rules can move such a filter to where it does not see the rows that would fail it.
+    let may_fail = |node: &LogicalPlan| {
+        Ok(matches!(node, LogicalPlan::Filter(filter) if !cannot_fail(&filter.predicate)))
     };
+    // Settling the types can add an ordered aggregate.
+    is_plain(plan) && matches!(plan.exists(may_fail), Ok(false))
+}
+
+/// For a plan that these rules made: whether the others might save much over many rows.
+pub fn may_improve(plan: &LogicalPlan) -> bool {
+    let is_call = |expr: &Expr| Ok(matches!(expr, Expr::ScalarFunction(_)));
     let found = plan.exists(|node| match node {
         LogicalPlan::Filter(_) | LogicalPlan::EmptyRelation(_) => Ok(true),
         LogicalPlan::Join(join) if join.on.is_empty() => Ok(true),
-        _ => any_expression(node, |expr| expr.exists(is_costly)),
+        _ => any_expression(node, |expr| expr.exists(is_call)),
     });
     found.unwrap_or(true)
 }
@@ -84,7 +98,23 @@ fn any_expression(node: &LogicalPlan, test: impl Fn(&Expr) -> Result<bool>) -> R
     Ok(node.apply_expressions(|expr| Ok(if test(expr)? { Stop } else { Continue }))? == Stop)
 }
 
-/// Leaves alone a step that only picks and compares columns and constants.
+/// A column, or tests of columns that hold no constant part to fold.
+fn is_simple(expr: &Expr) -> bool {
+    use Operator::{And, Eq, Gt, GtEq, Lt, LtEq, NotEq, Or};
+    match expr {
+        Expr::Column(_) => true,
+        Expr::IsNull(tested) | Expr::IsNotNull(tested) => matches!(**tested, Expr::Column(_)),
+        Expr::BinaryExpr(BinaryExpr { left, op: And | Or, right }) => {
+            is_simple(left) && is_simple(right)
+        }
+        Expr::BinaryExpr(BinaryExpr { left, op: Eq | NotEq | Lt | LtEq | Gt | GtEq, right }) => {
+            matches!((&**left, &**right), (Expr::Column(_), Expr::Column(_) | Expr::Literal(..)))
+        }
+        _ => false,
+    }
+}
+
+/// Leaves alone a step whose expressions are all simple.
 #[derive(Debug)]
 struct SimplifyComputed;
 
@@ -102,7 +132,7 @@ impl OptimizerRule for SimplifyComputed {
         node: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
-        match any_expression(&node, |expr| Ok(!cannot_fail(expr)))? {
+        match any_expression(&node, |expr| Ok(!is_simple(expr)))? {
             true => SimplifyExpressions::new().rewrite(node, config),
             false => Ok(Transformed::no(node)),
         }

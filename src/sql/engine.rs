@@ -8,9 +8,9 @@ use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryRe
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::registry::FunctionRegistry;
-use datafusion::optimizer::Optimizer;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
@@ -20,7 +20,8 @@ use super::brief;
 use super::providers::EarlyTotals;
 use super::queries::Queries;
 use super::semantics::{
-    CheckArithmetic, CompareIntervals, GROWING_FUNCTIONS, WidenOperands, bounded, checked_sum,
+    CheckArithmetic, CompareIntervals, GROWING_FUNCTIONS, PushDownSafeFilter, WidenOperands,
+    bounded, checked_sum,
 };
 use super::spilling::SortForJoins;
 use super::yielding::YieldAroundJoins;
@@ -177,6 +178,9 @@ fn session_state(
     if effort == Effort::Brief {
         options.optimizer.max_passes = 1;
         (logical_rules, physical_rules) = (brief::logical_rules(), brief::physical_rules());
+    }
+    for rule in logical_rules.iter_mut().filter(|rule| rule.name() == PushDownSafeFilter.name()) {
+        *rule = Arc::new(PushDownSafeFilter);
     }
     logical_rules.push(Arc::new(EarlyTotals));
     if effort == Effort::Spilling {

@@ -120,8 +120,7 @@ impl Engine {
                 }
                 started => return started,
             };
-            let effort = must_spill.then_some(Effort::Spilling);
-            plan = retry_if_changed(|| self.plan_once(&request, effort)).await?;
+            plan = retry_if_changed(|| self.plan_once(&request, must_spill)).await?;
             if plan.schema != schema {
                 bail!(Changed, "the query's columns changed while it was starting; run it again");
             }

@@ -20,48 +20,53 @@ const LIGHT_ROWS: usize = 65_536;
 type Steps = Vec<Arc<dyn ExecutionPlan>>;
 
 impl Engine {
-    /// Chooses the effort, unless one is given. That cannot be `Brief`, which suits only some plans.
+    /// The plans, and the effort to run them with.
     pub(super) async fn physical_plans(
         &self,
         plans: &[LogicalPlan],
-        effort: Option<Effort>,
+        must_spill: bool,
     ) -> Result<(Effort, Steps)> {
-        let (plans, chosen) = self.optimize(plans, effort)?;
-        let effort = effort.unwrap_or(chosen);
-        if effort == Effort::Heavy && plans.iter().all(may_be_answered) {
-            let steps = physical(&self.state(Effort::Brief), &plans).await?;
-            if steps.iter().all(is_answered) {
-                return Ok((Effort::Brief, steps));
-            }
+        // The whole set of rules decides whether a query fails, and with which error.
+        if !must_spill && let Ok(Some(planned)) = self.with_few_rules(plans).await {
+            return Ok(planned);
         }
+        let (plans, needed) = self.optimize(plans, Effort::Light)?;
+        let effort = if must_spill { Effort::Spilling } else { needed };
         let steps = physical(&self.state(effort), &plans).await?;
         Ok((if steps.iter().all(is_answered) { Effort::Light } else { effort }, steps))
     }
 
+    async fn with_few_rules(&self, plans: &[LogicalPlan]) -> Result<Option<(Effort, Steps)>> {
+        if !plans.iter().all(brief::is_plain) {
+            return Ok(None);
+        }
+        let (plans, effort) = self.optimize(plans, Effort::Brief)?;
+        let is_heavy = effort == Effort::Heavy;
+        if plans
+            .iter()
+            .any(|plan| !brief::is_finished(plan) || is_heavy && brief::may_improve(plan))
+        {
+            return Ok(None);
+        }
+        if is_heavy && plans.iter().all(may_be_answered) {
+            let steps = physical(&self.state(Effort::Brief), &plans).await?;
+            if steps.iter().all(is_answered) {
+                return Ok(Some((Effort::Brief, steps)));
+            }
+        }
+        Ok(Some((effort, physical(&self.state(effort), &plans).await?)))
+    }
+
+    /// With the rules of `effort`, which is given back unless the plans read many rows.
     fn optimize(
         &self,
         plans: &[LogicalPlan],
-        effort: Option<Effort>,
+        effort: Effort,
     ) -> Result<(Vec<LogicalPlan>, Effort)> {
-        let optimize = |state: &SessionState| -> Result<_> {
-            let plans = plans.iter().map(|plan| state.optimize(plan));
-            let plans = plans.collect::<Result<Vec<_>, _>>()?;
-            Ok((reads_little(state, &plans)?, plans))
-        };
-        if effort.is_none() && plans.iter().all(brief::is_plain) {
-            match optimize(&self.state(Effort::Brief))? {
-                // Settling the types can add an ordered aggregate.
-                (true, plans) if plans.iter().all(brief::is_plain) => {
-                    return Ok((plans, Effort::Brief));
-                }
-                (false, plans) if !plans.iter().any(brief::may_improve) => {
-                    return Ok((plans, Effort::Heavy));
-                }
-                _ => {}
-            }
-        }
-        let (reads_little, plans) = optimize(&self.state(Effort::Light))?;
-        Ok((plans, if reads_little { Effort::Light } else { Effort::Heavy }))
+        let state = self.state(effort);
+        let plans = plans.iter().map(|plan| state.optimize(plan)).collect::<Result<Vec<_>, _>>()?;
+        let effort = if reads_little(&state, &plans)? { effort } else { Effort::Heavy };
+        Ok((plans, effort))
     }
 }
 
@@ -104,7 +109,6 @@ fn may_be_answered(plan: &LogicalPlan) -> bool {
         LogicalPlan::Projection(projection) => may_be_answered(&projection.input),
         LogicalPlan::Aggregate(total) if total.group_expr.is_empty() => {
             matches!(&*total.input, LogicalPlan::TableScan(scan) if scan.filters.is_empty())
-                && brief::is_plain(plan)
         }
         _ => false,
     }

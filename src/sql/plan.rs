@@ -106,7 +106,7 @@ impl Engine {
 
     pub async fn plan(self: &Arc<Self>, request: &Request) -> Result<Plan> {
         let (engine, own) = (self.clone(), request.clone());
-        let planning = async move { retry_if_changed(|| engine.plan_once(&own, None)).await };
+        let planning = async move { retry_if_changed(|| engine.plan_once(&own, false)).await };
         let plan = within_budget(&self.options, request.may_be_slow(), planning).await;
         self.logging_failure(&request.user, &request.sql, plan)
     }
@@ -138,7 +138,7 @@ impl Engine {
     pub(super) async fn plan_once(
         self: &Arc<Self>,
         request: &Request,
-        effort: Option<Effort>,
+        must_spill: bool,
     ) -> Result<Plan> {
         let mut binder = self.binder(&request.user, &request.settings);
         let (mut logical, mut labels) = (Vec::new(), request.parsed.labels.clone());
@@ -146,7 +146,7 @@ impl Engine {
             binder.parameters = Some(values);
             logical.push(logical_plan(&binder, &request.parsed.statement, &mut labels).await?);
         }
-        let (effort, steps) = self.physical_plans(&logical, effort).await?;
+        let (effort, steps) = self.physical_plans(&logical, must_spill).await?;
         let mut schemas = steps.iter().map(|step| wire_schema(&step.schema(), &labels));
         let schema = schemas.next().transpose()?.unwrap_or_else(|| Arc::new(Schema::empty()));
         if !schemas.all(|other| other.is_ok_and(|other| other == schema)) {

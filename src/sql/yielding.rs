@@ -4,17 +4,26 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use arrow::array::RecordBatch;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
 };
-use futures::StreamExt;
+use futures::FutureExt;
+use futures::stream::{self, Stream, StreamExt, TryStreamExt};
+use tokio::task::{consume_budget, yield_now};
+
+const FIRST_SLICE_ROWS: usize = 64;
+const MAX_SLICE_ROWS: usize = 4096;
+const SLICE_TIME: Duration = Duration::from_millis(5);
 
 #[derive(Debug)]
 pub struct YieldAroundJoins;
@@ -27,6 +36,8 @@ struct YieldExec(Arc<dyn ExecutionPlan>, When);
 enum When {
     Always,
     Sometimes,
+    /// After slices that are as small as it takes for the step above to finish each quickly.
+    Paced,
 }
 
 impl PhysicalOptimizerRule for YieldAroundJoins {
@@ -39,15 +50,21 @@ impl PhysicalOptimizerRule for YieldAroundJoins {
         plan: Arc<dyn ExecutionPlan>,
         _: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let wrapped = plan.transform_up(|mut node| {
-            // It may give no rows at all for a batch that it compares with every row of a table.
-            if node.name() == "NestedLoopJoinExec" {
-                node = node
-                    .map_children(|input| {
-                        Ok(Transformed::yes(Arc::new(YieldExec(input, When::Always)) as _))
-                    })?
-                    .data;
-            }
+        let wrapped = plan.transform_up(|node| {
+            // Either may give no rows at all for a batch that it compares with a whole table.
+            let inputs = match node.downcast_ref::<HashJoinExec>() {
+                Some(join) if join.filter.is_some() => [None, Some(When::Paced)],
+                _ if node.name() == "NestedLoopJoinExec" => [Some(When::Always); 2],
+                _ => [None; 2],
+            };
+            let mut inputs = inputs.into_iter();
+            let wrap = |input| {
+                Ok(match inputs.next().flatten() {
+                    Some(when) => Transformed::yes(Arc::new(YieldExec(input, when)) as _),
+                    None => Transformed::no(input),
+                })
+            };
+            let node = node.map_children(wrap)?.data;
             Ok(match node.name().contains("Join") || node.name() == "UnnestExec" {
                 true => Transformed::yes(Arc::new(YieldExec(node, When::Sometimes)) as _),
                 false => Transformed::no(node),
@@ -99,14 +116,27 @@ impl ExecutionPlan for YieldExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        let when = self.1;
-        let batches = self.0.execute(partition, context)?.then(move |batch| async move {
-            match when {
-                When::Always => tokio::task::yield_now().await,
-                When::Sometimes => tokio::task::consume_budget().await,
-            }
-            batch
-        });
+        let batches = self.0.execute(partition, context)?;
+        let batches = match self.1 {
+            When::Always => batches.then(|batch| yield_now().map(|()| batch)).boxed(),
+            When::Sometimes => batches.then(|batch| consume_budget().map(|()| batch)).boxed(),
+            When::Paced => paced(batches).boxed(),
+        };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
+}
+
+fn paced(batches: SendableRecordBatchStream) -> impl Stream<Item = Result<RecordBatch>> {
+    let start = (batches, None::<RecordBatch>, FIRST_SLICE_ROWS / 2, None::<Instant>);
+    stream::try_unfold(start, |(mut batches, rest, last_rows, handed_over)| async move {
+        let was_slow = handed_over.is_some_and(|at| at.elapsed() > SLICE_TIME);
+        let wanted = if was_slow { last_rows.div_ceil(2) } else { last_rows * 2 };
+        yield_now().await;
+        let batch = if rest.is_some() { rest } else { batches.try_next().await? };
+        let Some(batch) = batch else { return Ok(None) };
+        let rows = wanted.min(batch.num_rows());
+        let rest = (rows < batch.num_rows()).then(|| batch.slice(rows, batch.num_rows() - rows));
+        let next = (batches, rest, wanted.min(MAX_SLICE_ROWS), Some(Instant::now()));
+        Ok(Some((batch.slice(0, rows), next)))
+    })
 }

@@ -218,28 +218,32 @@ async fn a_query_never_mixes_two_states() {
     let mut writer = Writer::open(&location, WriteMode::Live).await.unwrap();
     replace(&mut writer, &[], &state(0)).await;
     let engines = [engine(&location, 0).await, engine(&location, 1 << 30).await];
+    let (report, mut seen) = tokio::sync::watch::channel(0);
     let writing = tokio::spawn(async move {
         for moved in 1..=200 {
             replace(&mut writer, &state(moved - 1), &state(moved)).await;
             tokio::time::sleep(Duration::from_millis(10)).await;
+            // On a busy machine every query might otherwise be overtaken.
+            if moved % 50 == 0 {
+                seen.wait_for(|&seen| seen == moved).await.unwrap();
+            }
         }
     });
     let count =
         |id| format!("(SELECT count(column_id) FROM ducklake_column WHERE table_id = {id})");
-    let (sql, mut seen) =
-        (format!("SELECT {}, {}", count(0), count(1)), std::collections::HashSet::new());
+    let sql = format!("SELECT {}, {}", count(0), count(1));
     while !writing.is_finished() {
         for engine in &engines {
             match run(engine, &sql).await {
                 Ok(rows) => {
                     assert_eq!(rows[0].iter().flatten().sum::<i64>(), 200);
-                    seen.insert(rows);
+                    report.send_replace(rows[0][1].unwrap());
                 }
                 Err(error) => assert_eq!(error.kind, ErrorKind::Changed, "{error}"),
             }
         }
     }
-    assert!(seen.len() > 1, "no query ran between commits");
+    writing.await.unwrap();
 }
 
 #[tokio::test]
