@@ -7,7 +7,6 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
-from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
@@ -51,16 +50,13 @@ class Bench:
         shutil.rmtree(self.directory / name, ignore_errors=True)
         return self.directory / name
 
-    @cached_property
     def unit(self) -> float:
-        """B, in seconds."""
+        """B, in seconds, as it is at this moment."""
         command = [program.BINARY.parent / "examples" / "bare_scan", self.catalog()]
-        scans = [subprocess.check_output(command, text=True).split() for _ in range(5)]
-        if any(int(rows) != FILES for _, rows in scans):
-            raise SystemExit(f"the bare scan did not read {FILES} rows: {scans}")
-        unit = statistics.median(float(seconds) for seconds, _ in scans)
-        self.note("B, a bare scan of the file rows", f"{unit:.2f} s")
-        return unit
+        seconds, rows = subprocess.check_output(command, text=True).split()
+        if int(rows) != FILES:
+            raise SystemExit(f"the bare scan read {rows} rows, not {FILES}")
+        return float(seconds)
 
     def note(self, what: str, figure: str, target: str = "") -> None:
         self.lines.append(f"| {what} | {figure} | {target} |")
@@ -74,8 +70,23 @@ class Bench:
         verdict = "" if value <= limit else ", **missed**"
         self.note(what, f"{figure}{unit}{also}", f"{limit:g}{unit}{verdict}")
 
-    def in_units(self, what: str, seconds: float, limit: float) -> None:
-        self.bounded(what, seconds / self.unit, limit, " B", f" ({seconds:.3g} s)")
+    def require(self, what: str, count: int, limit: int, also: str = "") -> None:
+        """For a count that no machine's speed affects: to pass its limit is a fault."""
+        self.bounded(what, count, limit, also=also)
+        if count > limit:
+            raise SystemExit(f"{what}: {count} is over {limit}")
+
+    def in_units(
+        self, what: str, measure: Callable[[], float], limit: float, runs: int = 7
+    ) -> None:
+        """Holds each run against the scans on either side of it, since machines change speed."""
+        units, times = [self.unit()], []
+        for _ in range(runs):
+            times.append(measure())
+            units.append(self.unit())
+        ratios = [t / statistics.mean(units[run : run + 2]) for run, t in enumerate(times)]
+        also = f" ({statistics.median(times):.3g} s; B is {statistics.median(units):.2f} s)"
+        self.bounded(what, statistics.median(ratios), limit, " B", also)
 
 
 def timed(work: Callable[..., T], *arguments: object) -> tuple[float, T]:

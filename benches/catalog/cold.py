@@ -9,6 +9,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,7 +17,7 @@ from bench import FILES, WIDE_TABLES, Bench, timed
 from compare import Timing, Workload, adbc
 from warm import mean_ms
 
-from harness import program, protocol
+from harness import ipc, program, protocol
 from harness.messages import pb
 
 LARGE = 10 * FILES
@@ -49,29 +50,32 @@ def start_to_lookup(bench: Bench, *sizes: int) -> list[float]:
 
 
 def first_report(bench: Bench, clients: int) -> float:
-    workload, times = Workload(bench.source()), []
-    for _ in range(5):
-        sql = workload.text(workload.queries["size_per_table"])
-        with program.serve(bench.catalog()) as server, ThreadPoolExecutor(clients) as pool:
-            seconds, answers = timed(lambda s: list(pool.map(server.query, [s] * clients)), sql)
-        times.append(seconds)
-        for answer in answers:
-            workload.check(sql, answer)
-    return statistics.median(times)
+    workload = Workload(bench.source())
+    sql = workload.text(workload.queries["size_per_table"])
+    with program.serve(bench.catalog()) as server, ThreadPoolExecutor(clients) as pool:
+        seconds, answers = timed(lambda: list(pool.map(server.query, [sql] * clients)))
+    for answer in answers:
+        workload.check(sql, answer)
+    return seconds
 
 
 def first_queries(bench: Bench) -> None:
-    bench.in_units("Start to first lookup", start_to_lookup(bench, FILES)[0], 0.25)
-    bench.in_units("First report over all files", first_report(bench, 1), 1)
-    bench.in_units("The same from 8 clients at once", first_report(bench, 8), 1)
+    bench.in_units("Start to first lookup", lambda: start_to_lookup(bench, FILES)[0], 0.25, 1)
+    bench.in_units("First report over all files", lambda: first_report(bench, 1), 1)
+    bench.in_units("The same from 8 clients at once", lambda: first_report(bench, 8), 1)
 
 
 def importing(bench: Bench) -> None:
     command = [program.BINARY, "import", bench.source() / "catalog.sqlite", bench.fresh("import")]
     launcher = [sys.executable, "-S", "-c", REPORT_PEAK, *map(str, command)]
-    seconds, output = timed(lambda: subprocess.check_output(launcher, env=program.environment()))
-    bench.in_units("Import of 6.3 million rows", seconds, 25)
-    bench.bounded("Import: peak memory", int(output.split()[-1]) / 1024, 1024, " MiB")
+
+    def run() -> float:
+        seconds, said = timed(lambda: subprocess.check_output(launcher, env=program.environment()))
+        bench.bounded("Import: peak memory", int(said.split()[-1]) / 1024, 1024, " MiB")
+        return seconds
+
+    bench.in_units("Import of 6.3 million rows", run, 25, 1)
+    program.run("verify", bench.directory / "import")
     bench.fresh("import")
 
 
@@ -106,7 +110,8 @@ def listing(bench: Bench) -> None:
     def get_tables(server: program.Server) -> int:
         with protocol.Client(server.url) as client:
             tables = client.run(pb.CommandGetTables(include_schema=True))
-        return count_generated(tables)
+        schemas = tables["table_schema"].to_pylist()
+        return sum(len(ipc.schema(encoded)) == 20 for encoded in schemas)
 
     def columns(server: program.Server) -> int:
         return count_generated(server.query("SELECT * FROM information_schema.columns")) // 20
@@ -122,15 +127,24 @@ def listing(bench: Bench) -> None:
         "`information_schema.columns`": columns,
         "ADBC's GetObjects": get_objects,
     }
+
+    def cost(way: Callable[[program.Server], int]) -> float:
+        with program.serve(bench.catalog(WIDE_TABLES, WIDE_TABLES)) as server:
+            before = processor_seconds(server)
+            if (listed := way(server)) != WIDE_TABLES:
+                raise SystemExit(f"{way.__name__} listed {listed} tables, not {WIDE_TABLES}")
+            return processor_seconds(server) - before
+
+    def until_last_byte() -> float:
+        with (
+            program.serve(bench.catalog(WIDE_TABLES, WIDE_TABLES)) as server,
+            protocol.Client(server.url) as client,
+        ):
+            return timed(client.run, pb.CommandGetTables(include_schema=True))[0]
+
     for name, way in ways.items():
-        times = []
-        for _ in range(3):
-            with program.serve(bench.catalog(WIDE_TABLES, WIDE_TABLES)) as server:
-                before = processor_seconds(server)
-                if (listed := way(server)) != WIDE_TABLES:
-                    raise SystemExit(f"{name} listed {listed} tables, not {WIDE_TABLES}")
-                times.append(processor_seconds(server) - before)
-        bench.in_units(f"20,000 tables: {name}", statistics.median(times), 1)
+        bench.in_units(f"20,000 tables, processor time: {name}", partial(cost, way), 1)
+    bench.in_units("20,000 tables, time on the clock: GetTables with schemas", until_last_byte, 1)
 
 
 def count_generated(listed: pa.Table) -> int:

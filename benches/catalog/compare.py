@@ -79,7 +79,7 @@ class Workload:
                 execute(f"SELECT max({column}) FROM {table}")
 
     def check(self, sql: str, answer: pa.Table) -> None:
-        _require_same(sql, answer, self.duckdb(sql))
+        require_same(sql, answer, self.duckdb(sql))
 
     def time(self, query: Query, engines: dict[str, Engine], runs: int) -> Timing:
         engines = {"duckdb": self.duckdb} | engines
@@ -91,7 +91,7 @@ class Workload:
                 answers[engine] = execute(sql)
                 times[engine].append((time.perf_counter() - start) * 1000)
             for engine, answer in answers.items():
-                _require_same(f"{sql}\nin {engine}", answer, answers["duckdb"])
+                require_same(f"{sql}\nin {engine}", answer, answers["duckdb"])
         medians = {engine: statistics.median(ms[1:]) for engine, ms in times.items()}
         return Timing(query.name, query.kind, medians)
 
@@ -120,7 +120,7 @@ def adbc(driver: str, uri: str) -> Iterator[Engine]:
         yield run
 
 
-def _require_same(sql: str, answer: pa.Table, expected: pa.Table) -> None:
+def require_same(sql: str, answer: pa.Table, expected: pa.Table) -> None:
     """Values are compared as text, because PostgreSQL's driver returns sums as strings."""
 
     def texts(table: pa.Table) -> list[pa.ChunkedArray]:

@@ -1,5 +1,6 @@
 """Lookups from many clients beside PostgreSQL, and beside a running report."""
 
+import copy
 import itertools
 import multiprocessing
 import random
@@ -8,11 +9,15 @@ import threading
 import time
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import pyarrow as pa
 from bench import Bench, timed
-from compare import Workload, adbc
+from compare import Workload, adbc, require_same
 
 from harness import program, protocol
 from harness.messages import pb
+
+# SQL, and DuckDB's answer.
+Lookup = tuple[str, pa.Table]
 
 SECONDS = 5
 SERVING = 1
@@ -21,19 +26,21 @@ STALL_MS = 100
 LONG_REPORT = "SELECT count(DISTINCT md5(min_value || max_value)) FROM ducklake_file_column_stats"
 
 
-def client(driver: str, uri: str, lookups: list[str], ready: threading.Barrier) -> list[float]:
+def client(driver: str, uri: str, lookups: list[Lookup], ready: threading.Barrier) -> list[float]:
     with adbc(driver, uri) as engine:
-        engine(lookups[0])
+        engine(lookups[0][0])
         ready.wait()
-        end, texts = time.perf_counter() + SECONDS, itertools.cycle(lookups)
-        running = itertools.takewhile(lambda _: time.perf_counter() < end, texts)
-        times = [timed(engine, sql)[0] for sql in running]
-        # A process that exits takes processor time from those that still run.
+        end, queue = time.perf_counter() + SECONDS, itertools.cycle(lookups)
+        running = itertools.takewhile(lambda _: time.perf_counter() < end, queue)
+        runs = [(sql, expected, *timed(engine, sql)) for sql, expected in running]
+        # Checking takes processor time, so it waits for the other clients.
         ready.wait()
-        return times
+        for sql, expected, _, answer in runs:
+            require_same(sql, answer, expected)
+        return [seconds for _, _, seconds, _ in runs]
 
 
-def latencies(driver: str, uri: str, clients: int, lookups: list[str]) -> list[float]:
+def latencies(driver: str, uri: str, clients: int, lookups: list[Lookup]) -> list[float]:
     """Each client is a process with a connection of its own, and sends a query at a time."""
     # The Flight SQL driver's runtime does not survive a fork of this process.
     context = multiprocessing.get_context("forkserver")
@@ -57,12 +64,12 @@ def summary(seconds: list[float]) -> str:
 def many_clients(bench: Bench, postgres: str) -> None:
     workload = Workload(bench.source())
     kinds = [query for query in workload.queries.values() if query.kind == "lookup"]
-    lookups = [workload.text(query) for query in random.Random(1).choices(kinds, k=4096)]
+    texts = [workload.text(query) for query in random.Random(1).choices(kinds, k=2048)]
+    # A copy is far smaller than the buffers that DuckDB reserves for a result.
+    lookups = [(sql, copy.deepcopy(workload.duckdb(sql))) for sql in texts]
     with program.serve(bench.catalog()) as server, protocol.Client(server.url) as prober:
         with adbc("flightsql", server.url) as flight, adbc("postgresql", postgres) as postgresql:
             workload.warm_up({"flight": flight, "postgres": postgresql})
-            for sql in lookups[:200]:
-                workload.check(sql, flight(sql))
         for clients in (1, 8, 64):
             ours = latencies("flightsql", server.url, clients, lookups)
             theirs = latencies("postgresql", postgres, clients, lookups)

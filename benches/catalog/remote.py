@@ -1,6 +1,9 @@
 """Counts the requests that a catalog on S3 takes, with 30 ms added to each."""
 
 import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from bench import FILES, WIDE_TABLES, Bench, timed
 from compare import Workload
@@ -13,39 +16,66 @@ READ_AHEAD = 2 << 20
 SHAPES = [(FILES // 10, FILES // 500), (FILES, None), (FILES, WIDE_TABLES)]
 # What a step may request besides one read-ahead after another: indexes, and each range's start.
 FIXED_REQUESTS = 48
+CLIENTS = 8
 
 
 def requests(bench: Bench) -> None:
-    for files, tables in SHAPES:
-        count(bench, files, tables)
+    few_rows, usual, many_tables = (count(bench, files, tables) for files, tables in SHAPES)
+    for step in ("cold start", "cold lookup"):
+        what = f"S3: requests that ten times the files add to a {step}"
+        bench.require(what, usual[step] - few_rows[step], 4)
+    what = "S3: most requests that ten times the tables add to a step"
+    bench.require(what, max(many_tables[step] - usual[step] for step in usual), 8)
     bench.fresh("s3")
 
 
-def count(bench: Bench, files: int, tables: int | None) -> None:
+def count(bench: Bench, files: int, tables: int | None) -> dict[str, int]:
+    """The requests of each cold step."""
     source, catalog = bench.source(files, tables), f"s3://{s3.Server.bucket}/catalog"
     workload, shape = Workload(source), f"S3, {files:,} files in {tables or files // 500:,} tables"
+    counts: dict[str, int] = {}
 
     def note(step: str, seconds: float) -> None:
-        size = sum(request.size for request in log)
-        figure = f" of {len(log)} requests; {size / 2**20:.1f} MiB, {seconds:.2f} s"
+        size, counts[step] = sum(request.size for request in log), len(log)
+        figure = f" of {len(log)}; {size / 2**20:.1f} MiB, {seconds:.2f} s"
         fixed = len(log) - size // READ_AHEAD
-        bench.bounded(f"{shape}: {step}, past one per 2 MiB", fixed, FIXED_REQUESTS, also=figure)
+        bench.require(
+            f"{shape}: {step}, requests past one per 2 MiB", fixed, FIXED_REQUESTS, figure
+        )
 
+    @contextmanager
+    def started() -> Iterator[tuple[program.Server, float]]:
+        log.clear()
+        start = time.perf_counter()
+        # With polls out of the way, every request counted is the query's own.
+        with program.serve(catalog, "--poll", "1h", env=slow.environment()) as server:
+            seconds = time.perf_counter() - start
+            time.sleep(1)
+            yield server, seconds
+
+    def ask(server: program.Server, sql: str, clients: int = 1) -> float:
+        log.clear()
+        with ThreadPoolExecutor(clients) as pool:
+            seconds, answers = timed(lambda: list(pool.map(server.query, [sql] * clients)))
+        for answer in answers:
+            workload.check(sql, answer)
+        return seconds
+
+    lookup, report = (
+        workload.text(workload.queries[name]) for name in ("files_of_table", "size_per_table")
+    )
     with s3.serve(bench.fresh("s3")) as store:
         program.run("import", source / "catalog.sqlite", catalog, env=store.access.environment())
         with s3_recorder.record(store.access, DELAY) as (slow, log):
-            start = time.perf_counter()
-            # With polls out of the way, every request counted is the query's own.
-            with program.serve(catalog, "--poll", "1h", env=slow.environment()) as server:
-                seconds = time.perf_counter() - start
-                time.sleep(1)
+            with started() as (server, seconds):
                 note("cold start", seconds)
-                for what, name in [("lookup", "files_of_table"), ("report", "size_per_table")]:
-                    sql = workload.text(workload.queries[name])
-                    log.clear()
-                    seconds, answer = timed(server.query, sql)
-                    workload.check(sql, answer)
-                    note(f"cold {what}", seconds)
-                    log.clear()
-                    workload.check(sql, server.query(sql))
-                    bench.bounded(f"{shape}: warm {what}", len(log), 0, " requests")
+                for what, sql in [("lookup", lookup), ("report", report)]:
+                    note(f"cold {what}", ask(server, sql))
+                    ask(server, sql)
+                    bench.require(f"{shape}: warm {what}, requests", len(log), 0)
+            with started() as (server, _):
+                ask(server, lookup)
+                ask(server, report, CLIENTS)
+                what = f"{shape}: cold report from {CLIENTS} clients at once, requests"
+                bench.require(what, len(log), counts["cold report"] + CLIENTS)
+    return counts

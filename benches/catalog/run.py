@@ -1,7 +1,8 @@
 """Runs the catalog benchmark, or the named parts of it. `benches/run` sets it up.
 
 DIRECTORY keeps the generated catalogs between runs, and gets results.md and the chart. A wrong
-answer ends the run with status 1; a missed target is only marked.
+answer, or too many requests or evictions, ends the run with status 1. A missed target of time or
+memory is only marked.
 """
 
 import argparse

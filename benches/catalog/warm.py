@@ -62,4 +62,4 @@ def small_cache(bench: Bench) -> None:
             f"{slowest.ms['flight'] / 1000:.2f} s",
         )
         evicted = sum(keys_read(server, sql) for sql in lookups)
-        bench.bounded("256 MiB cache: rows of earlier lookups that the reports evicted", evicted, 0)
+        bench.require("256 MiB cache: rows of earlier lookups that the reports evicted", evicted, 0)

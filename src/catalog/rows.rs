@@ -62,7 +62,10 @@ impl Rows {
                 nulls + ids.partition_point(|&own| own <= id),
             )
         };
-        let first = self.batches.partition_point(|batch| bounds(batch).0 == batch.num_rows());
+        let is_before = |batch: &RecordBatch| {
+            batch.column(owner).as_primitive::<Int64Type>().iter().next_back().flatten() < Some(id)
+        };
+        let first = self.batches.partition_point(is_before);
         let own = self.batches[first..].iter().map_while(|batch| {
             let (start, end) = bounds(batch);
             (start < end).then(|| batch.slice(start, end - start))
