@@ -17,6 +17,7 @@ use datafusion::sql::sqlparser::ast::{self, TableFactor, Visit, Visitor};
 use futures::future::BoxFuture;
 
 use super::context::{Context, Relations, Scope};
+use super::correlation::BareNames;
 use super::names::{BuiltIn, Target};
 use super::providers::information_schema::InformationTable;
 use super::providers::{CatalogTable, in_memory, reports};
@@ -123,9 +124,10 @@ impl Binder {
         relations: Relations,
     ) -> Result<LogicalPlan> {
         let context = Context::new(self, scope, relations);
-        let planner = SqlToRel::new(&context);
+        let (planner, bare_names) = (SqlToRel::new(&context), BareNames::of(&statement));
         let plan =
             planner.sql_statement_to_plan_with_context(statement, &mut self.planner_context())?;
+        bare_names.check(&plan)?;
         Ok(match self.parameters.as_deref() {
             Some(values @ [_, ..]) => plan.with_param_values(values.to_vec())?,
             _ => plan,

@@ -6,6 +6,7 @@
 mod binder;
 mod brief;
 mod context;
+mod correlation;
 mod engine;
 mod execute;
 pub mod listing;

@@ -61,7 +61,7 @@ fn check_joins(from: &TableWithJoins) -> ControlFlow<Error> {
     ControlFlow::Continue(())
 }
 
-fn is_lateral(factor: &TableFactor) -> bool {
+pub fn is_lateral(factor: &TableFactor) -> bool {
     matches!(factor, TableFactor::Derived { lateral: true, .. })
 }
 
@@ -159,7 +159,9 @@ impl VisitorMut for Normalizer {
     }
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        super::using::qualify_shared(select, self.open_scopes > 0)
+        super::wildcards::resolve(select)?;
+        super::using::qualify_shared(select, self.open_scopes > 0);
+        ControlFlow::Continue(())
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {

@@ -8,8 +8,9 @@ mod limits;
 mod statement;
 mod tokens;
 mod using;
+mod wildcards;
 
-pub use clauses::read_only;
+pub use clauses::{is_lateral, read_only};
 pub use labels::Labels;
 pub use statement::{Command, Parsed, Statement, parse, parse_query};
 pub use tokens::{is_complete, split_script};
