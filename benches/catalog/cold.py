@@ -14,7 +14,7 @@ from pathlib import Path
 
 import pyarrow as pa
 from bench import FILES, WIDE_TABLES, Bench, timed
-from compare import Timing, Workload, adbc
+from compare import LARGE_TABLES, Timing, Workload, adbc
 from warm import mean_ms
 
 from harness import ipc, program, protocol
@@ -75,7 +75,11 @@ def importing(bench: Bench) -> None:
         return seconds
 
     bench.in_units("Import of 6.3 million rows", run, 25, 1)
-    program.run("verify", bench.directory / "import")
+    workload = Workload(bench.source())
+    with program.serve(bench.directory / "import") as server:
+        for table, column in LARGE_TABLES.items():
+            sql = f"SELECT count({column}), max({column}) FROM {table}"
+            workload.check(sql, server.query(sql))
     bench.fresh("import")
 
 
