@@ -186,6 +186,29 @@ def test_oversized_sql_is_refused_briefly_and_the_flag_is_named(server, sql, sta
     assert_alive(server)
 
 
+def repeated(text, times):
+    return ", ".join([text] * times)
+
+
+LONG_OUTPUT = f"SELECT 1 IN ({repeated('max(x)', 20_000)}) AS {{}} FROM (SELECT 1 AS x) t "
+LONG_NAME = "t" * 100_000
+MULTIPLYING = {
+    "having": LONG_OUTPUT.format("y") + f"HAVING true IN ({repeated('y', 20_000)})",
+    "having a column": LONG_OUTPUT.format("x") + f"HAVING true IN ({repeated('x', 20_000)})",
+    "qualify": LONG_OUTPUT.format("y") + f"QUALIFY true IN ({repeated('y', 20_000)})",
+    "group by name": LONG_OUTPUT.format("y") + f"GROUP BY {repeated('y', 20_000)}",
+    "group by position": LONG_OUTPUT.format("y") + f"GROUP BY {repeated('1', 20_000)}",
+    "using": f"SELECT 1 FROM (SELECT 1 AS x) a JOIN (SELECT 1 AS x) {LONG_NAME} USING (x)"
+    f" WHERE 1 IN ({repeated('x', 100_000)})",
+}
+
+
+@pytest.mark.parametrize("shape", MULTIPLYING)
+def test_sql_that_multiplies_as_it_is_planned_is_refused(server, sql, shape):
+    assert "the SQL is too large" in sql.refusal(MULTIPLYING[shape]).message
+    assert_alive(server)
+
+
 def test_long_sql_that_is_not_deep_is_answered(sql):
     values = ", ".join(map(str, range(30, 3000)))
     assert sql.rows(f"SELECT count(*) FROM new_name WHERE n IN ({values})") == [(10,)]

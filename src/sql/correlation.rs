@@ -9,7 +9,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{self, Select, TableFactor, Visit, Visitor};
 
-use super::syntax::is_lateral;
+use super::syntax::column_first::joined_tables;
 use crate::error::{Result, error};
 
 /// The names that stand without a table in subqueries that join. A plan no longer shows which did.
@@ -20,6 +20,8 @@ pub struct BareNames {
     open_scopes: usize,
     /// For each open `SELECT`, whether its names count.
     selects: Vec<bool>,
+    /// Whether the next name is a `USING` column, which is resolved by its mark.
+    is_shared: bool,
 }
 
 impl BareNames {
@@ -52,6 +54,10 @@ impl BareNames {
     }
 }
 
+fn is_lateral(factor: &TableFactor) -> bool {
+    matches!(factor, TableFactor::Derived { lateral: true, .. })
+}
+
 impl Visitor for BareNames {
     type Break = Infallible;
 
@@ -81,9 +87,13 @@ impl Visitor for BareNames {
 
     fn pre_visit_expr(&mut self, expr: &ast::Expr) -> ControlFlow<Infallible> {
         self.open_scopes += 1;
-        if let (ast::Expr::Identifier(name), Some(true)) = (expr, self.selects.last()) {
+        if let (ast::Expr::Identifier(name), Some(true)) = (expr, self.selects.last())
+            && !self.is_shared
+        {
             self.names.insert(name.value.clone());
         }
+        self.is_shared = matches!(expr, ast::Expr::BinaryOp { op, .. }
+            if joined_tables(op).is_some_and(|tables| !tables.is_empty()));
         ControlFlow::Continue(())
     }
 

@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
 
 use super::times::TIMESTAMP;
 use crate::catalog::UTC;
+use crate::sql::syntax::column_first;
 
 /// Times are microseconds, as in the lake; nanoseconds would end in the year 2262.
 #[derive(Debug)]
@@ -51,6 +52,9 @@ impl ExprPlanner for Expressions {
         mut expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
+        if let Some(joined) = column_first::joined_tables(&expr.op) {
+            return Ok(PlannerResult::Planned(column_first::resolve(expr.left, joined, schema)?));
+        }
         if self.float_division
             && expr.op == BinaryOperator::Divide
             && expr.left.get_type(schema)?.is_integer()

@@ -9,10 +9,13 @@ use datafusion::sql::sqlparser::ast::{
     VisitorMut,
 };
 
+use super::column_first::Marks;
 use crate::error::{Error, Result, error};
 
 pub fn normalize(query: &mut Query) -> Result<()> {
-    query.visit(&mut Normalizer::default()).break_value().map_or(Ok(()), Err)
+    query.visit(&mut Normalizer::default()).break_value().map_or(Ok(()), Err)?;
+    super::order::rename_outputs(query);
+    Ok(())
 }
 
 pub fn read_only() -> Error {
@@ -25,8 +28,7 @@ pub fn cast(expr: Expr, data_type: DataType) -> Expr {
 
 #[derive(Default)]
 struct Normalizer {
-    /// How many expressions and lateral joins are open. A query inside one can be correlated.
-    open_scopes: usize,
+    marks: Marks,
 }
 
 fn refuse<const N: usize>(clauses: [(&str, bool); N]) -> ControlFlow<Error> {
@@ -59,10 +61,6 @@ fn check_joins(from: &TableWithJoins) -> ControlFlow<Error> {
         }
     }
     ControlFlow::Continue(())
-}
-
-pub fn is_lateral(factor: &TableFactor) -> bool {
-    matches!(factor, TableFactor::Derived { lateral: true, .. })
 }
 
 /// Whether an item of `VALUES` is a float, as far as its text shows.
@@ -107,6 +105,7 @@ impl VisitorMut for Normalizer {
             ("FORMAT", query.format_clause.is_some()),
             ("EXCEPT ALL or INTERSECT ALL", counts_duplicates(&query.body)),
         ])?;
+        super::order::use_outputs(query);
         let Some(fetch) = query.fetch.take() else { return ControlFlow::Continue(()) };
         let (offset, has_limit) = match query.limit_clause.take() {
             Some(LimitClause::LimitOffset { limit, offset, .. }) => (offset, limit.is_some()),
@@ -120,10 +119,11 @@ impl VisitorMut for Normalizer {
         ])
     }
 
-    /// The planner settles the types of `VALUES` at once, and would make a float among decimals one.
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        self.marks.put_in_order(query)?;
         let SetExpr::Values(values) = query.body.as_mut() else { return ControlFlow::Continue(()) };
 
+        // The planner settles the types of `VALUES` at once, and would make a float among decimals one.
         for column in 0..values.rows.first().map_or(0, |row| row.len()) {
             if values.rows.iter().any(|row| row.get(column).is_some_and(is_float)) {
                 for value in values
@@ -160,12 +160,11 @@ impl VisitorMut for Normalizer {
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
         super::wildcards::resolve(select)?;
-        super::using::qualify_shared(select, self.open_scopes > 0);
-        ControlFlow::Continue(())
+        super::having::expand_outputs(select);
+        self.marks.put_in_select(select)
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
-        self.open_scopes += usize::from(is_lateral(factor));
         match factor {
             TableFactor::Table {
                 with_hints,
@@ -188,18 +187,7 @@ impl VisitorMut for Normalizer {
         }
     }
 
-    fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
-        self.open_scopes -= usize::from(is_lateral(factor));
-        ControlFlow::Continue(())
-    }
-
-    fn pre_visit_expr(&mut self, _: &mut Expr) -> ControlFlow<Error> {
-        self.open_scopes += 1;
-        ControlFlow::Continue(())
-    }
-
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        self.open_scopes -= 1;
         match expr {
             // 1.5 is an exact decimal, but 1.5e0 is a float.
             Expr::Value(literal) => {

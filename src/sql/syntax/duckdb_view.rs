@@ -2,18 +2,20 @@
 //!
 //! Anything not known to agree in both engines is refused, so a view never answers differently.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, DateTimeField, ExactNumberInfo, Expr, Function,
-    FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, Ident, ObjectName,
-    OrderBy, OrderByKind, Query, SelectItem, SetExpr, TableAliasColumnDef, TableFactor,
-    UnaryOperator, Value, VisitMut, VisitorMut, visit_expressions,
+    FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, GroupByExpr, Ident,
+    ObjectName, Query, Select, SelectItem, SetExpr, TableAliasColumnDef, TableFactor,
+    UnaryOperator, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::parser::Parser;
 
 use super::clauses::cast;
 use super::dialect::LakeDialect;
+use super::expressions::{any_part, column_name, column_names};
 use super::name_parts;
 use crate::error::{Error, Result, bail, error};
 
@@ -95,8 +97,8 @@ fn differs(what: impl std::fmt::Display) -> Error {
 impl VisitorMut for Translator {
     type Break = Error;
 
-    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        flow(check_order(query))
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        flow(check_having(select))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
@@ -124,33 +126,39 @@ impl VisitorMut for Translator {
     }
 }
 
-/// In `SELECT -id AS id ... ORDER BY id + 1`, DuckDB means the table's column, and we the alias.
-fn check_order(query: &Query) -> Result<()> {
-    let (SetExpr::Select(select), Some(OrderBy { kind: OrderByKind::Expressions(keys), .. })) =
-        (query.body.as_ref(), &query.order_by)
-    else {
-        return Ok(());
+/// In `SELECT n + 1 AS n ... GROUP BY n + 1 HAVING n + 1 = 3`, DuckDB takes the last `n` for the
+/// alias, and we, like the standard, for the column.
+fn check_having(select: &Select) -> Result<()> {
+    let Some(having) = &select.having else { return Ok(()) };
+    let mut keys = match &select.group_by {
+        GroupByExpr::Expressions(keys, _) => keys.iter().collect(),
+        GroupByExpr::All(_) => Vec::new(),
     };
-    let mentions = |expr: &Expr, name: &Ident| {
-        let found = visit_expressions(expr, |part| match part {
-            Expr::Identifier(word) if word.value.eq_ignore_ascii_case(&name.value) => {
-                ControlFlow::Break(())
-            }
-            _ => ControlFlow::Continue(()),
-        });
-        found.is_break()
-    };
+    let mut aliases = HashSet::new();
     for item in &select.projection {
         if let SelectItem::ExprWithAlias { expr, alias } = item
-            && mentions(expr, alias)
-            && let Some(key) = keys.iter().map(|key| &key.expr).find(|key| {
-                !matches!(key, Expr::Identifier(_)) && *key != expr && mentions(key, alias)
-            })
+            && !column_name(expr).is_some_and(|own| own.eq_ignore_ascii_case(&alias.value))
         {
-            return Err(differs(format_args!("ORDER BY {key}")));
+            aliases.insert(alias.value.to_ascii_lowercase());
+        }
+        if let SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) = item {
+            keys.extend(Some(expr).filter(|expr| !has_total(expr)));
         }
     }
-    Ok(())
+    let computed = keys.into_iter().filter(|key| column_name(key).is_none());
+    let in_keys: HashSet<_> = computed.flat_map(column_names).collect();
+    match column_names(having).iter().find(|&name| aliases.contains(name) && in_keys.contains(name))
+    {
+        Some(name) => Err(differs(format_args!("{name} in HAVING"))),
+        None => Ok(()),
+    }
+}
+
+fn has_total(expr: &Expr) -> bool {
+    const STEMS: [&str; 8] = ["avg", "bool_", "count", "max", "min", "stddev", "sum", "var_"];
+    let is_total =
+        |name: String| name != "minute" && STEMS.iter().any(|stem| name.starts_with(stem));
+    any_part(expr, |part| matches!(part, Expr::Function(call) if is_total(call.name.to_string())))
 }
 
 /// DuckDB reads such a text by the type of what it is compared with.

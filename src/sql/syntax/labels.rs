@@ -5,8 +5,9 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     Expr, Ident, Query, Select, SelectItem, SetExpr, SetQuantifier, TableFactor, Visit, Visitor,
-    visit_expressions,
 };
+
+use super::expressions::{column_name, has_subquery};
 
 /// Follows a name that a `SELECT` gives twice, as the planner wants each name once.
 const REPEAT_MARK: char = '\u{1}';
@@ -99,28 +100,19 @@ pub fn rename_repeats(items: &mut [SelectItem]) {
         };
         let may_collide = matches!(item, SelectItem::UnnamedExpr(_)) && has_vague_name(expr);
         if !seen.insert(name.clone()) || may_collide {
-            let alias = Ident::with_quote('"', format!("{name}{REPEAT_MARK}{position}"));
-            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
+            *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias: apart(&name, position) };
         }
     }
 }
 
-/// The planner names a cast after its operand, and every subquery alike.
-fn has_vague_name(expr: &Expr) -> bool {
-    let subquery = visit_expressions(expr, |part| match part {
-        Expr::Subquery(_) | Expr::Exists { .. } | Expr::InSubquery { .. } => ControlFlow::Break(()),
-        _ => ControlFlow::Continue(()),
-    });
-    matches!(expr, Expr::Cast { .. }) || subquery.is_break()
+/// A name for the output at `position` that no other has, and that is labelled as `name`.
+pub fn apart(name: &str, position: usize) -> Ident {
+    Ident::with_quote('"', format!("{name}{REPEAT_MARK}{position}"))
 }
 
-fn column_name(expr: &Expr) -> Option<&str> {
-    match expr {
-        Expr::Identifier(name) => Some(&name.value),
-        Expr::CompoundIdentifier(parts) => parts.last().map(|name| name.value.as_str()),
-        Expr::Nested(inner) => column_name(inner),
-        _ => None,
-    }
+/// The planner names a cast after its operand, and every subquery alike.
+fn has_vague_name(expr: &Expr) -> bool {
+    matches!(expr, Expr::Cast { .. }) || has_subquery(expr)
 }
 
 fn first_select(mut body: &SetExpr) -> Option<&Select> {

@@ -1,16 +1,19 @@
 //! SQL text to a statement that is safe to plan: bounded in size, read-only, names folded.
 
 mod clauses;
+pub mod column_first;
 mod dialect;
 pub mod duckdb_view;
+mod expressions;
+mod having;
 mod labels;
 mod limits;
+mod order;
 mod statement;
 mod tokens;
-mod using;
 mod wildcards;
 
-pub use clauses::{is_lateral, read_only};
+pub use clauses::read_only;
 pub use labels::Labels;
 pub use statement::{Command, Parsed, Statement, parse, parse_query};
 pub use tokens::{is_complete, split_script};

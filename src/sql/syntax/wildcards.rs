@@ -44,7 +44,7 @@ pub fn name_of(factor: &TableFactor) -> Option<&Ident> {
 }
 
 /// `None` for a join that drops a side's columns, or is of a rare kind.
-fn constraint(join: &JoinOperator) -> Option<&JoinConstraint> {
+pub fn constraint(join: &JoinOperator) -> Option<&JoinConstraint> {
     use JoinOperator::{CrossJoin, FullOuter, Inner, Join, Left, LeftOuter, Right, RightOuter};
     match join {
         Join(how) | Inner(how) | Left(how) | LeftOuter(how) => Some(how),
@@ -53,7 +53,7 @@ fn constraint(join: &JoinOperator) -> Option<&JoinConstraint> {
     }
 }
 
-fn shares_columns(from: &TableWithJoins) -> bool {
+pub fn shares_columns(from: &TableWithJoins) -> bool {
     let is_nested = |factor: &TableFactor| matches!(factor, TableFactor::NestedJoin { table_with_joins, .. } if shares_columns(table_with_joins));
     is_nested(&from.relation)
         || from.joins.iter().any(|join| {
@@ -65,25 +65,21 @@ fn shares_columns(from: &TableWithJoins) -> bool {
 
 /// The select list with each `*` as `a.*, b.* EXCLUDE (shared)`, if the text tells enough.
 fn by_table(select: &mut Select) -> Option<Vec<SelectItem>> {
+    name_subqueries(&mut select.from);
     let (mut names, mut stars) = (Vec::new(), Vec::new());
-    for from in &mut select.from {
-        let mut factors = vec![(&mut from.relation, None)];
-        for join in &mut from.joins {
+    for from in &select.from {
+        let mut factors = vec![(&from.relation, None)];
+        for join in &from.joins {
             let shared = match constraint(&join.join_operator)? {
                 JoinConstraint::Natural => return None,
                 JoinConstraint::Using(names) => Some(ExcludeSelectItem::Multiple(names.clone())),
                 _ => None,
             };
-            factors.push((&mut join.relation, shared));
+            factors.push((&join.relation, shared));
         }
         for (factor, opt_exclude) in factors {
-            match factor {
-                TableFactor::Derived { alias: unnamed @ None, .. } => {
-                    // Users' names are planned in lower case, so this is none of theirs.
-                    *unnamed = Some(alias(Ident::new(format!("Unnamed{}", names.len()))));
-                }
-                TableFactor::NestedJoin { .. } => return None,
-                _ => {}
+            if matches!(factor, TableFactor::NestedJoin { .. }) {
+                return None;
             }
             let name = name_of(factor).filter(|name| !names.contains(&name.value))?;
             names.push(name.value.clone());
@@ -99,11 +95,19 @@ fn by_table(select: &mut Select) -> Option<Vec<SelectItem>> {
     Some(items.collect::<Option<Vec<_>>>()?.concat())
 }
 
+pub fn name_subqueries(from: &mut [TableWithJoins]) {
+    for (position, factor) in factors(from).into_iter().enumerate() {
+        if let TableFactor::Derived { alias: unnamed @ None, .. } = factor {
+            // Users' names are planned in lower case, so this is none of theirs.
+            *unnamed = Some(alias(Ident::new(format!("Unnamed{position}"))));
+        }
+    }
+}
+
 /// Calls the table that `wanted` means by its last name, unless another has that name too.
 fn give_alias(from: &mut [TableWithJoins], wanted: &mut ObjectName) {
     let Some(last) = wanted.0.last().and_then(|part| part.as_ident()).cloned() else { return };
-    let mut factors = Vec::new();
-    from.iter_mut().for_each(|from| collect_factors(from, &mut factors));
+    let mut factors = factors(from);
     factors.retain(|factor| name_of(factor).is_some_and(|name| name.value == last.value));
     if let [TableFactor::Table { name, alias: own, .. }] = factors.as_mut_slice() {
         let mut parts = name.0.iter().rev().zip(wanted.0.iter().rev()).skip(1);
@@ -114,16 +118,17 @@ fn give_alias(from: &mut [TableWithJoins], wanted: &mut ObjectName) {
     }
 }
 
-fn collect_factors<'a>(from: &'a mut TableWithJoins, factors: &mut Vec<&'a mut TableFactor>) {
-    let joined = from.joins.iter_mut().map(|join| &mut join.relation);
-    for factor in joined.chain([&mut from.relation]) {
-        match factor {
-            TableFactor::NestedJoin { table_with_joins, alias: None } => {
-                collect_factors(table_with_joins, factors)
-            }
-            other => factors.push(other),
+fn factors(from: &mut [TableWithJoins]) -> Vec<&mut TableFactor> {
+    let own = from.iter_mut().flat_map(|from| {
+        from.joins.iter_mut().map(|join| &mut join.relation).chain([&mut from.relation])
+    });
+    own.flat_map(|factor| match factor {
+        TableFactor::NestedJoin { table_with_joins, alias: None } => {
+            factors(std::slice::from_mut(table_with_joins.as_mut()))
         }
-    }
+        other => vec![other],
+    })
+    .collect()
 }
 
 fn alias(name: Ident) -> TableAlias {
