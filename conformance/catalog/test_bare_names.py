@@ -29,6 +29,9 @@ HIDDEN_BY_ALIAS = [
     "SELECT row_number() OVER (ORDER BY n DESC) AS n FROM {} QUALIFY n = count(*) OVER ()",
     "SELECT -n AS n FROM {} ORDER BY n",
     "SELECT -n AS n FROM {} ORDER BY (n)",
+    "(SELECT -n AS n FROM {}) ORDER BY n + 0 LIMIT 1",
+    "SELECT g AS n, n AS k FROM {} ORDER BY -n",
+    "SELECT g, count(*) AS n FROM {} GROUP BY g HAVING n > 1",
     "SELECT -n AS n FROM {} ORDER BY n + 0",
     "SELECT n % 2 AS n, g FROM {} ORDER BY n, -n",
     "SELECT * FROM (SELECT -n AS n FROM {} ORDER BY -n LIMIT 1)",
@@ -48,6 +51,14 @@ SHARED = [
     "SELECT n FROM z o WHERE EXISTS (SELECT 1 FROM z JOIN b USING (n) WHERE n = o.n) ORDER BY 1",
     "SELECT (SELECT max(h) FROM z JOIN b USING (n) JOIN c USING (h)) FROM c",
     "SELECT l FROM (SELECT [1] AS l) x JOIN (SELECT [1] AS l) y USING (l) WHERE y.l[1] = l[1]",
+    "SELECT n FROM z JOIN b USING (n) JOIN z later ON n = later.g WHERE n > 0",
+    "SELECT CAST(-n AS VARCHAR) AS n FROM z ORDER BY z.n DESC",
+    "SELECT -z.n AS n FROM z ORDER BY abs(n - 9)",
+    "SELECT z.g AS z FROM z ORDER BY z.n DESC",
+    "SELECT s.a + 1 AS a FROM (SELECT {'a': n} AS s FROM z) ORDER BY s.a, a + 0",
+    "SELECT {'a': -s.a} AS s FROM (SELECT {'a': n} AS s FROM z)"
+    " QUALIFY row_number() OVER (ORDER BY s.a) = 1",
+    "SELECT * REPLACE (-n AS n) FROM z QUALIFY row_number() OVER (ORDER BY n) = 1",
     "SELECT -z.n AS n FROM z JOIN b USING (n) ORDER BY z.n",
     "SELECT b.n AS n FROM z JOIN b ON z.n < b.n ORDER BY n",
 ]
@@ -75,9 +86,18 @@ def test_an_alias_is_sorted_by_when_only_a_subquery_has_its_name(sql):
     assert sql.rows(TABLES + query) == [(3,), (2,), (2,), (1,)]
 
 
-def test_a_subquery_that_sorts_by_a_hidden_column_is_refused(sql):
-    query = TABLES + "SELECT * FROM (SELECT -n AS n FROM z ORDER BY n + 0 LIMIT 1)"
-    assert "ambiguous" in sql.refusal(query).message
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT * FROM (SELECT -n AS n FROM z ORDER BY n + 0 LIMIT 1)",
+        "SELECT * REPLACE (-n AS n) FROM z ORDER BY n + 0",
+        "SELECT {'a': -s.a} AS s FROM (SELECT {'a': n} AS s FROM z) ORDER BY s.a",
+        "SELECT n, -n AS n FROM z ORDER BY n",
+        "SELECT g, sum(n) AS x, max(n) AS x FROM z GROUP BY g HAVING x > 2",
+    ],
+)
+def test_a_name_that_cannot_be_given_its_meaning_is_refused(sql, query):
+    assert "ambiguous" in sql.refusal(TABLES + query).message
 
 
 def test_having_can_repeat_a_key_as_in_the_standard(sql):

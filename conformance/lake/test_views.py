@@ -29,6 +29,7 @@ ORDINARY = [
     "SELECT n, count(*) AS c, sum(d) AS total, min(s) AS low, max(day) AS high FROM t GROUP BY n",
     "SELECT n, count(*), sum(id) FROM t GROUP BY n HAVING count(*) > 1",
     "SELECT n, sum(id) AS id FROM t GROUP BY n HAVING id > 2 AND sum(id) < 99",
+    "SELECT id > 1 AS later, sum(id) AS id FROM t GROUP BY 1 HAVING sum(id) > 1",
     "SELECT count(DISTINCT n) AS kinds, avg(x) AS mean FROM t",
     "SELECT DISTINCT n FROM t",
     "SELECT id FROM t UNION ALL SELECT n FROM t",

@@ -10,11 +10,12 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::column_first::Marks;
+use super::{having, labels, order, repeats, wildcards};
 use crate::error::{Error, Result, error};
 
 pub fn normalize(query: &mut Query) -> Result<()> {
     query.visit(&mut Normalizer::default()).break_value().map_or(Ok(()), Err)?;
-    super::order::rename_outputs(query);
+    order::rename_outputs(query);
     Ok(())
 }
 
@@ -105,7 +106,11 @@ impl VisitorMut for Normalizer {
             ("FORMAT", query.format_clause.is_some()),
             ("EXCEPT ALL or INTERSECT ALL", counts_duplicates(&query.body)),
         ])?;
-        super::order::use_outputs(query);
+        order::move_into_brackets(query);
+        if let Some((select, keys)) = order::sorted_select(query) {
+            repeats::check(select, keys.iter().map(|key| &key.expr))?;
+        }
+        order::use_outputs(query);
         let Some(fetch) = query.fetch.take() else { return ControlFlow::Continue(()) };
         let (offset, has_limit) = match query.limit_clause.take() {
             Some(LimitClause::LimitOffset { limit, offset, .. }) => (offset, limit.is_some()),
@@ -148,7 +153,8 @@ impl VisitorMut for Normalizer {
             select.projection.push(SelectItem::Wildcard(Default::default()));
         }
         select.from.iter().try_for_each(check_joins)?;
-        super::labels::rename_repeats(&mut select.projection);
+        repeats::check_clauses(select)?;
+        labels::rename_repeats(&mut select.projection);
         refuse([
             ("PREWHERE", select.prewhere.is_some()),
             ("CONNECT BY", !select.connect_by.is_empty()),
@@ -159,8 +165,8 @@ impl VisitorMut for Normalizer {
     }
 
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        super::wildcards::resolve(select)?;
-        super::having::expand_outputs(select);
+        wildcards::resolve(select)?;
+        having::expand_outputs(select);
         self.marks.put_in_select(select)
     }
 

@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use std::iter::once;
 use std::ops::ControlFlow;
 
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema};
 use datafusion::logical_expr::Expr as Planned;
 use datafusion::sql::sqlparser::ast::{
@@ -67,13 +68,23 @@ pub fn joined_tables(op: &BinaryOperator) -> Option<&[String]> {
     parts.split_first().filter(|(first, _)| *first == MARK).map(|(_, tables)| tables)
 }
 
-/// What a marked name means, given what the planner `found` for it.
+/// What a marked name means, given what the planner `found`: a column, or a field of one.
 pub fn resolve(found: Planned, joined: &[String], schema: &DFSchema) -> Result<Planned> {
-    let (Planned::Column(Column { name, .. })
-    | Planned::OuterReferenceColumn(_, Column { name, .. })) = &found
-    else {
-        return Ok(found);
-    };
+    let resolved = found.transform(|part| {
+        let column = match &part {
+            Planned::Column(column) if column.relation.is_none() => column,
+            Planned::OuterReferenceColumn(_, column) if !joined.is_empty() => column,
+            _ => return Ok(Transformed::no(part)),
+        };
+        Ok(match own_column(&column.name, joined, schema)? {
+            Some(own) => Transformed::yes(Planned::Column(own)),
+            None => Transformed::no(part),
+        })
+    });
+    Ok(resolved?.data)
+}
+
+fn own_column(name: &str, joined: &[String], schema: &DFSchema) -> Result<Option<Column>> {
     let fields = schema.qualified_fields_with_unqualified_name(name).into_iter();
     let mut tables: Vec<_> = fields.filter_map(|(table, _)| table).collect();
     let mut seen = HashSet::new();
@@ -88,8 +99,8 @@ pub fn resolve(found: Planned, joined: &[String], schema: &DFSchema) -> Result<P
         }
     }
     Ok(match tables[..] {
-        [only] => Planned::Column(Column::new(Some(only.clone()), name)),
-        _ => found,
+        [only] => Some(Column::new(Some(only.clone()), name)),
+        _ => None,
     })
 }
 
@@ -105,6 +116,7 @@ struct Marker<'a> {
 struct SharingJoin {
     /// `None` for a `NATURAL` join, which may share any name.
     names: Option<HashSet<String>>,
+    /// The table that it joins. After `USING`, the later ones too: the left side has the column.
     right_tables: Vec<String>,
 }
 
@@ -116,14 +128,22 @@ impl<'a> Marker<'a> {
             select.from.iter().for_each(|from| collect_joins(from, &mut joins));
         }
         // `t.n AS n` hides nothing, unless `n` can mean the other side of a join.
-        let aliases = select.projection.iter().filter_map(|item| match item {
-            SelectItem::ExprWithAlias { expr, alias } => {
-                let hides = column_name(expr) != Some(&alias.value) || !joins.is_empty();
-                hides.then(|| alias.value.clone())
+        let mut aliases = HashSet::new();
+        for item in &select.projection {
+            match item {
+                SelectItem::ExprWithAlias { expr, alias }
+                    if column_name(expr) != Some(&alias.value) || !joins.is_empty() =>
+                {
+                    aliases.insert(alias.value.clone());
+                }
+                SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
+                    let replaced = options.opt_replace.iter().flat_map(|replace| &replace.items);
+                    aliases.extend(replaced.map(|item| item.column_name.value.clone()));
+                }
+                _ => {}
             }
-            _ => None,
-        });
-        Self { marks, aliases: aliases.collect(), joins, depth: 0, has_marked: false }
+        }
+        Self { marks, aliases, joins, depth: 0, has_marked: false }
     }
 
     fn visit_key(&mut self, key: &mut Expr) -> ControlFlow<Error> {
@@ -153,16 +173,17 @@ fn collect_joins(from: &TableWithJoins, joins: &mut Vec<SharingJoin>) {
             collect_joins(table_with_joins, joins);
         }
     }
-    for join in &from.joins {
-        let names = match constraint(&join.join_operator) {
+    for (at, join) in from.joins.iter().enumerate() {
+        let (names, right) = match constraint(&join.join_operator) {
             Some(JoinConstraint::Using(names)) => {
                 let names = names.iter().filter_map(|name| name.0.last()?.as_ident());
-                Some(names.map(|name| name.value.clone()).collect())
+                (Some(names.map(|name| name.value.clone()).collect()), &from.joins[at..])
             }
-            Some(JoinConstraint::Natural) => None,
+            Some(JoinConstraint::Natural) => (None, &from.joins[at..=at]),
             _ => continue,
         };
-        joins.push(SharingJoin { names, right_tables: table_names(&join.relation) });
+        let right_tables = right.iter().flat_map(|join| table_names(&join.relation)).collect();
+        joins.push(SharingJoin { names, right_tables });
     }
 }
 
@@ -208,40 +229,40 @@ impl VisitorMut for Marker<'_> {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
-        match expr {
-            _ if self.depth > 0 => {}
-            Expr::Identifier(name) => {
-                let Some(parts) = self.mark_for(&name.value) else {
-                    return ControlFlow::Continue(());
-                };
-                self.marks.bytes +=
-                    parts.iter().map(|part| size_of::<String>() + part.len()).sum::<usize>();
-                if self.marks.bytes > MAX_MARK_BYTES {
-                    return ControlFlow::Break(error!(
-                        Invalid,
-                        "the SQL is too large: write their table's name before its USING columns"
-                    ));
-                }
-                *expr = Expr::BinaryOp {
-                    left: Box::new(expr.clone()),
-                    op: BinaryOperator::PGCustomBinaryOperator(parts),
-                    right: Box::new(Expr::value(Value::Null)),
-                };
-                self.has_marked = true;
-            }
-            // In `t.list[1]`, neither name is bare.
+        // The first part of a path may be a table, or a struct that an alias hides.
+        let for_path = |root: &str| self.aliases.contains(root).then(|| vec![MARK.to_owned()]);
+        let mark = match expr {
+            _ if self.depth > 0 => None,
+            Expr::Identifier(name) => self.mark_for(&name.value),
+            Expr::CompoundIdentifier(parts) => parts.first().and_then(|root| for_path(&root.value)),
             Expr::CompoundFieldAccess { root, access_chain } => {
-                if matches!(access_chain.first(), Some(AccessExpr::Dot(_))) {
-                    unmark(root);
-                }
-                for access in access_chain {
+                for access in access_chain.iter_mut() {
                     if let AccessExpr::Dot(field) = access {
                         unmark(field);
                     }
                 }
+                if matches!(access_chain.first(), Some(AccessExpr::Dot(_))) {
+                    unmark(root);
+                }
+                column_name(root).and_then(for_path)
             }
-            _ => {}
+            _ => None,
+        };
+        let Some(mark) = mark else { return ControlFlow::Continue(()) };
+        self.marks.bytes += mark.iter().map(|part| size_of::<String>() + part.len()).sum::<usize>();
+        if self.marks.bytes > MAX_MARK_BYTES {
+            return ControlFlow::Break(error!(
+                Invalid,
+                "the SQL is too large: write their table's name before its USING columns"
+            ));
         }
+        let null = || Expr::value(Value::Null);
+        *expr = Expr::BinaryOp {
+            left: Box::new(std::mem::replace(expr, null())),
+            op: BinaryOperator::PGCustomBinaryOperator(mark),
+            right: Box::new(null()),
+        };
+        self.has_marked = true;
         ControlFlow::Continue(())
     }
 }

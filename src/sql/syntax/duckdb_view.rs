@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, DateTimeField, ExactNumberInfo, Expr, Function,
     FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, GroupByExpr, Ident,
     ObjectName, Query, Select, SelectItem, SetExpr, TableAliasColumnDef, TableFactor,
-    UnaryOperator, Value, VisitMut, VisitorMut,
+    UnaryOperator, Value, VisitMut, VisitorMut, visit_expressions_mut,
 };
 use datafusion::sql::sqlparser::parser::Parser;
 
@@ -142,23 +142,32 @@ fn check_having(select: &Select) -> Result<()> {
             aliases.insert(alias.value.to_ascii_lowercase());
         }
         if let SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) = item {
-            keys.extend(Some(expr).filter(|expr| !has_total(expr)));
+            keys.extend(Some(expr).filter(|expr| !any_part(expr, is_total)));
         }
     }
     let computed = keys.into_iter().filter(|key| column_name(key).is_none());
     let in_keys: HashSet<_> = computed.flat_map(column_names).collect();
-    match column_names(having).iter().find(|&name| aliases.contains(name) && in_keys.contains(name))
+    let mut outside_totals = having.clone();
+    let _ = visit_expressions_mut(&mut outside_totals, |part| {
+        if is_total(part) {
+            *part = Expr::value(Value::Null);
+        }
+        ControlFlow::<()>::Continue(())
+    });
+    match column_names(&outside_totals)
+        .iter()
+        .find(|&name| aliases.contains(name) && in_keys.contains(name))
     {
         Some(name) => Err(differs(format_args!("{name} in HAVING"))),
         None => Ok(()),
     }
 }
 
-fn has_total(expr: &Expr) -> bool {
+fn is_total(expr: &Expr) -> bool {
     const STEMS: [&str; 8] = ["avg", "bool_", "count", "max", "min", "stddev", "sum", "var_"];
-    let is_total =
-        |name: String| name != "minute" && STEMS.iter().any(|stem| name.starts_with(stem));
-    any_part(expr, |part| matches!(part, Expr::Function(call) if is_total(call.name.to_string())))
+    let Expr::Function(call) = expr else { return false };
+    let name = call.name.to_string();
+    name != "minute" && STEMS.iter().any(|stem| name.starts_with(stem))
 }
 
 /// DuckDB reads such a text by the type of what it is compared with.

@@ -4,9 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::convert::Infallible;
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::{Expr, Query, Select, SelectItem, VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArguments, Query, Select, SelectItem, VisitMut, VisitorMut,
+};
 
-use super::expressions::{column_name, mentions};
+use super::expressions::{any_part, column_name, has_subquery};
 
 /// Names must be in lower case already.
 pub fn expand_outputs(select: &mut Select) {
@@ -21,7 +23,7 @@ pub fn expand_outputs(select: &mut Select) {
     for item in &select.projection {
         match item {
             SelectItem::ExprWithAlias { expr, alias }
-                if !grouped.contains(&alias.value) && mentions(expr, &alias.value) =>
+                if !grouped.contains(&alias.value) && can_repeat(expr) =>
             {
                 outputs.insert(alias.value.as_str(), expr);
             }
@@ -36,6 +38,13 @@ pub fn expand_outputs(select: &mut Select) {
             *expr = output.clone();
         }
     });
+}
+
+/// Not so `random()`, or any other call without arguments. DataFusion finds those outputs itself.
+fn can_repeat(output: &Expr) -> bool {
+    let has_none = |arguments: &FunctionArguments| matches!(arguments, FunctionArguments::List(list) if list.args.is_empty());
+    !has_subquery(output)
+        && !any_part(output, |part| matches!(part, Expr::Function(call) if has_none(&call.args)))
 }
 
 /// Acts on the expressions that are certain not to be in an aggregate or in another query.

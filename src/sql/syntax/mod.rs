@@ -9,6 +9,7 @@ mod having;
 mod labels;
 mod limits;
 mod order;
+mod repeats;
 mod statement;
 mod tokens;
 mod wildcards;

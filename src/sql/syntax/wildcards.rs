@@ -118,7 +118,7 @@ fn give_alias(from: &mut [TableWithJoins], wanted: &mut ObjectName) {
     }
 }
 
-fn factors(from: &mut [TableWithJoins]) -> Vec<&mut TableFactor> {
+pub fn factors(from: &mut [TableWithJoins]) -> Vec<&mut TableFactor> {
     let own = from.iter_mut().flat_map(|from| {
         from.joins.iter_mut().map(|join| &mut join.relation).chain([&mut from.relation])
     });
