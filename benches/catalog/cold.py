@@ -1,24 +1,19 @@
-"""First queries, the import, a catalog ten times the size, and one with 20,000 tables."""
+"""First queries, the import, and a catalog ten times the size."""
 
 import itertools
-import os
 import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from functools import partial
 from pathlib import Path
 
-import pyarrow as pa
-from bench import FILES, WIDE_TABLES, Bench, timed
+from bench import FILES, Bench, timed
 from compare import LARGE_TABLES, Timing, Workload, adbc
 from warm import mean_ms
 
-from harness import ipc, program, protocol
-from harness.messages import pb
+from harness import program
 
 LARGE = 10 * FILES
 # A child's peak memory starts at its parent's, so a small process stands in between.
@@ -106,55 +101,3 @@ def ten_times(bench: Bench) -> None:
         small, large = (mean_ms(own, kind, "flight") for own in timings.values())
         what = f"10,000,000 files: {kind}s, over the same at 1,000,000"
         bench.bounded(what, large / small, limit, "", f" ({large:.3g} ms)")
-
-
-def listing(bench: Bench) -> None:
-    """The server's part is its processor time, from a cold cache."""
-
-    def get_tables(server: program.Server) -> int:
-        with protocol.Client(server.url) as client:
-            tables = client.run(pb.CommandGetTables(include_schema=True))
-        schemas = tables["table_schema"].to_pylist()
-        return sum(len(ipc.schema(encoded)) == 20 for encoded in schemas)
-
-    def columns(server: program.Server) -> int:
-        return count_generated(server.query("SELECT * FROM information_schema.columns")) // 20
-
-    def get_objects(server: program.Server) -> int:
-        with server.connect() as connection:
-            schemas = connection.adbc_get_objects().read_all()["catalog_db_schemas"].chunk(0)
-        tables = schemas.flatten().field("db_schema_tables").flatten()
-        return tables.field("table_columns").value_lengths().to_pylist().count(20)
-
-    ways: dict[str, Callable[[program.Server], int]] = {
-        "GetTables with schemas": get_tables,
-        "`information_schema.columns`": columns,
-        "ADBC's GetObjects": get_objects,
-    }
-
-    def cost(way: Callable[[program.Server], int]) -> float:
-        with program.serve(bench.catalog(WIDE_TABLES, WIDE_TABLES)) as server:
-            before = processor_seconds(server)
-            if (listed := way(server)) != WIDE_TABLES:
-                raise SystemExit(f"{way.__name__} listed {listed} tables, not {WIDE_TABLES}")
-            return processor_seconds(server) - before
-
-    def until_last_byte() -> float:
-        with (
-            program.serve(bench.catalog(WIDE_TABLES, WIDE_TABLES)) as server,
-            protocol.Client(server.url) as client,
-        ):
-            return timed(client.run, pb.CommandGetTables(include_schema=True))[0]
-
-    for name, way in ways.items():
-        bench.in_units(f"20,000 tables, processor time: {name}", partial(cost, way), 1)
-    bench.in_units("20,000 tables, time on the clock: GetTables with schemas", until_last_byte, 1)
-
-
-def count_generated(listed: pa.Table) -> int:
-    return sum(name.removeprefix("table_").isdigit() for name in listed["table_name"].to_pylist())
-
-
-def processor_seconds(server: program.Server) -> float:
-    fields = Path(f"/proc/{server.process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")

@@ -76,7 +76,7 @@ def many_clients(bench: Bench, postgres: str) -> None:
             bench.note(f"Lookups, {clients} at a time", summary(ours))
             bench.note("The same in PostgreSQL", summary(theirs))
 
-        server.query(LONG_REPORT)
+        workload.check(LONG_REPORT, server.query(LONG_REPORT))
         stop = threading.Event()
 
         def report() -> None:

@@ -58,7 +58,7 @@ def insert_latency(bench: Bench) -> None:
         for name, seconds in waits.items():
             median = f" (median {statistics.median(seconds):.2f} s)"
             bench.bounded(f"Slowest insert to reach {name}", max(seconds), 2, " s", median)
-        bench.bounded("Other tables' rows read again", keys_read(replica, OTHER_TABLES), 0)
+        bench.require("Other tables' rows read again", keys_read(replica, OTHER_TABLES), 0)
         events = [json.loads(line) for line in writer.log().splitlines()]
         full, *fast = (event["lock_ms"] for event in events if "lock_ms" in event)
         bench.note("SQLite source locked by a full comparison", f"{full} ms")

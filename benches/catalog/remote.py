@@ -61,14 +61,17 @@ def count(bench: Bench, files: int, tables: int | None) -> dict[str, int]:
             workload.check(sql, answer)
         return seconds
 
-    lookup, report = (
-        workload.text(workload.queries[name]) for name in ("files_of_table", "size_per_table")
+    newest, lookup, report = (
+        workload.text(workload.queries[name])
+        for name in ("latest_snapshot", "files_of_table", "size_per_table")
     )
     with s3.serve(bench.fresh("s3")) as store:
         program.run("import", source / "catalog.sqlite", catalog, env=store.access.environment())
         with s3_recorder.record(store.access, DELAY) as (slow, log):
             with started() as (server, seconds):
                 note("cold start", seconds)
+                ask(server, newest)
+                bench.require(f"{shape}: the current snapshot, requests", len(log), 0)
                 for what, sql in [("lookup", lookup), ("report", report)]:
                     note(f"cold {what}", ask(server, sql))
                     ask(server, sql)

@@ -16,6 +16,7 @@ from bench import Bench  # isort: skip (it puts the harness on the path)
 import cold
 import crowd
 import follow
+import listing
 import make_catalog
 import remote
 import warm
@@ -53,7 +54,7 @@ def main() -> None:
         "cold": cold.first_queries,
         "import": cold.importing,
         "small-cache": warm.small_cache,
-        "listing": cold.listing,
+        "listing": listing.wide_catalog,
         "s3": remote.requests,
         "follow": follow.insert_latency,
         "large": cold.ten_times,
