@@ -4,7 +4,8 @@ import json
 import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,10 +29,36 @@ def failure(*args: object, env: Mapping[str, str] | None = None) -> str:
 
 
 def listing(directory: Path) -> dict[str, tuple[int, int]]:
-    """Each file's size and time."""
+    """Each file's size and time. Beside a live writer, use `assert_writes_nothing`."""
     files = {path: path.stat() for path in directory.rglob("*") if path.is_file()}
     assert files, f"{directory} is empty"
     return {str(path): (found.st_size, found.st_mtime_ns) for path, found in files.items()}
+
+
+def assert_writes_nothing(directory: Path, action: Callable[[], object]) -> None:
+    """Checks a repeatable action on a directory that holds a catalog with a live writer.
+
+    That writer compacts when it likes, but not for ever, so some run of the action must change no
+    file. Every commit and every new writer adds to the log, so no run at all may do that.
+    """
+    logged = set(directory.rglob("wal/*"))
+    assert logged, f"{directory} holds no catalog"
+
+    def changes_no_file() -> bool:
+        before = listing_at_rest(directory)
+        action()
+        added = set(directory.rglob("wal/*")) - logged
+        assert not added, f"the log grew by {added}"
+        return listing_at_rest(directory) == before
+
+    eventually(changes_no_file, "a run that changes no file")
+
+
+def listing_at_rest(directory: Path) -> dict[str, tuple[int, int]]:
+    """Lists again if a writer's temporary file went away in the middle."""
+    while True:
+        with suppress(FileNotFoundError):
+            return listing(directory)
 
 
 def select(catalog: Path, sql: str, *flags: object) -> list[tuple[Any, ...]]:

@@ -8,7 +8,7 @@ import pytest
 from harness import duck, postgres_tls, program, raw_tables, tls
 from harness.observe import eventually, metric
 
-from .commands import LIVE, failure, listing, select, served_tables
+from .commands import LIVE, assert_writes_nothing, failure, select, served_tables
 
 PASSWORD = "hunter 2'@/:?\\%"
 QUOTED = "'hunter 2\\'@/:?\\\\%'"
@@ -200,9 +200,11 @@ def test_a_follower_outlives_a_restart_of_its_source(server, fill, tmp_path):
 
 def test_a_follower_that_cannot_reach_its_source_fences_nobody(fill, tmp_path):
     catalog, good = tmp_path / "catalog", fill(f"{LOGIN} user=encrypted")
-    with program.serve(catalog, "--follow", good, *LIVE):
-        before = listing(catalog)
+
+    def follow_badly():
         assert "typo" in failure("serve", catalog, "--follow", f"{good} dbname=typo", *ANY_PORT)
         with program.serve(catalog, "--follow", fill(f"{good} port={{closed}}"), *LIVE) as other:
             assert "cannot sync" in other.log()
-            assert listing(catalog) == before
+
+    with program.serve(catalog, "--follow", good, *LIVE):
+        assert_writes_nothing(catalog, follow_badly)

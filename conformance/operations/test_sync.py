@@ -9,7 +9,17 @@ import pytest
 from harness import duck, program, raw_tables
 from harness.observe import eventually, metric
 
-from .commands import LIVE, catch_up, converge, failure, listing, select, synced, verify
+from .commands import (
+    LIVE,
+    assert_writes_nothing,
+    catch_up,
+    converge,
+    failure,
+    listing,
+    select,
+    synced,
+    verify,
+)
 
 COUNT = "SELECT count(*) FROM t"
 # In order, each on the lake that those before it leave.
@@ -76,16 +86,32 @@ def test_an_idle_poll_writes_nothing(lake):
         lake.con.execute("INSERT INTO t VALUES (40)")
         catch_up(replica, lake.con)
         await_polls(writer, 3)
-        before = listing(lake.directory)
-        await_polls(writer, 10)
-        assert listing(lake.directory) == before
+        assert_writes_nothing(lake.directory, lambda: await_polls(writer, 10))
 
         # A source that looks changed is compared, and found equal.
-        lake.file.touch()
-        before = listing(lake.directory)
-        await_polls(writer, 5)
-        assert listing(lake.directory) == before
+        def touch():
+            lake.file.touch()
+            touched = lake.file.stat().st_mtime_ns
+            await_polls(writer, 5)
+            assert lake.file.stat().st_mtime_ns == touched
+
+        assert_writes_nothing(lake.catalog, touch)
         assert len(synced(writer)) == 1
+
+
+def test_the_check_for_writes_notices_a_commit_and_a_new_writer(lake):
+    def commit():
+        lake.con.execute("INSERT INTO t VALUES (40)")
+        catch_up(writer, lake.con)
+
+    def take_over():
+        with follow(lake):
+            pass
+
+    with follow(lake) as writer:
+        for action in commit, take_over:
+            with pytest.raises(AssertionError, match="the log grew"):
+                assert_writes_nothing(lake.catalog, action)
 
 
 def test_plain_commits_take_the_fast_path_and_maintenance_the_full_one(lake):
@@ -113,9 +139,7 @@ def test_another_or_an_older_lake_is_refused_and_fences_nobody(lake, tmp_path):
         con.execute("CREATE TABLE t (n BIGINT);" + "INSERT INTO t VALUES (1);" * 5)
     lake.con.execute("INSERT INTO t VALUES (40)")
 
-    with follow(lake) as writer:
-        await_polls(writer, 3)
-        before = listing(lake.catalog)
+    def offer_each():
         for source, reason in [
             (tmp_path / "other" / "lake.sqlite", "different lake"),
             (forked, "different lake"),
@@ -123,7 +147,10 @@ def test_another_or_an_older_lake_is_refused_and_fences_nobody(lake, tmp_path):
         ]:
             assert reason in failure("import", source, lake.catalog)
             assert reason in failure("serve", lake.catalog, "--follow", source)
-        assert listing(lake.catalog) == before
+
+    with follow(lake) as writer:
+        await_polls(writer, 3)
+        assert_writes_nothing(lake.catalog, offer_each)
         lake.con.execute("INSERT INTO t VALUES (41)")
         catch_up(writer, lake.con)
         assert writer.rows(COUNT) == [(41,)]
@@ -194,7 +221,7 @@ def test_a_missing_duckdb_program_is_named(duckdb_file, tmp_path):
 def test_a_locked_duckdb_file_is_named_and_followed_once_it_is_free(duckdb_file, tmp_path):
     (file, con, attach), catalog = duckdb_file, tmp_path / "catalog"
     con.execute(attach)
-    assert "locked" in failure("import", file, catalog)
+    assert "it is locked" in failure("import", file, catalog)
     assert not catalog.exists()
 
     con.execute("USE memory; DETACH lake")
@@ -204,7 +231,7 @@ def test_a_locked_duckdb_file_is_named_and_followed_once_it_is_free(duckdb_file,
 
     con.execute(f"{attach} INSERT INTO t VALUES (2)")
     with program.serve(catalog, "--follow", file, *LIVE) as writer:
-        assert "locked" in writer.log()
+        assert "it is locked" in writer.log()
         assert writer.rows(COUNT) == [(1,)]
         con.execute("USE memory; DETACH lake")
         eventually(lambda: writer.rows(COUNT) == [(2,)], "the commit made under the lock")
