@@ -50,17 +50,17 @@ impl Reader {
         location: &Location,
         mut read: impl AsyncFnMut(&Self) -> Result<T>,
     ) -> Result<T> {
-        for _ in 0..5 {
-            // A reader that does not poll stands still, but for one look as it starts.
-            let reader = Self::open(location, Duration::from_secs(365 * 86_400)).await?;
+        let reader = Self::open(location, Duration::from_secs(365 * 86_400)).await?;
+        // A reader that does not poll stands still, but for one look as it starts.
+        for _ in 0..2 {
             let (before, outcome) = (reader.sequence(), read(&reader).await);
-            let has_moved = reader.sequence() != before;
-            reader.close().await?;
-            if !has_moved {
+            if reader.sequence() == before {
+                reader.close().await?;
                 return outcome;
             }
         }
-        bail!(Changed, "{location} changes faster than it can be opened; try again")
+        reader.close().await?;
+        bail!(Changed, "{location} changed while it was being read; try again")
     }
 
     /// Encrypted blocks pass their checksum and then fail to parse, much like damaged ones.

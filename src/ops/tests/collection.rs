@@ -1,4 +1,4 @@
-//! Replicas through SlateDB's compaction and garbage collection.
+//! Readers beside a live writer, and through its compaction and garbage collection.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,17 +6,18 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use object_store::ObjectStore;
 use object_store::memory::InMemory;
+use object_store::throttle::{ThrottleConfig, ThrottledStore};
 use slatedb::admin::Admin;
 use slatedb::config::{GarbageCollectorDirectoryOptions, GarbageCollectorOptions};
 
 use super::at;
-use crate::catalog::{Catalog, CatalogOptions};
+use crate::catalog::{Catalog, CatalogOptions, Head};
 use crate::error::Result;
 use crate::format::proto::HotKey;
 use crate::format::row::{self, Cell};
 use crate::format::tables::TABLE_STATS;
 use crate::format::{Change, key};
-use crate::store::{WriteMode, Writer};
+use crate::store::{Location, Reader, WriteMode, Writer};
 
 async fn add_row(writer: &mut Writer, id: u64) {
     let mut cells = vec![Cell::Null; TABLE_STATS.columns.len()];
@@ -99,4 +100,32 @@ async fn a_replica_with_no_cache_outlives_the_tables_that_it_first_read() {
         }
     };
     tokio::time::timeout(Duration::from_secs(60), caught_up).await.unwrap();
+}
+
+#[tokio::test]
+async fn one_state_can_be_read_though_commits_come_faster_than_a_reader_opens() {
+    let store = Arc::new(InMemory::new());
+    let mut writer = Writer::open(&at(&store), WriteMode::Live).await.unwrap();
+    add_row(&mut writer, 1).await;
+    let writing = async {
+        for id in 2.. {
+            add_row(&mut writer, id).await;
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+    };
+    let delays =
+        ThrottleConfig { wait_get_per_call: Duration::from_millis(5), ..ThrottleConfig::default() };
+    let far = Location::in_store("far", Arc::new(ThrottledStore::new(store.clone(), delays)));
+    let reading = Reader::at_one_state(&far, async |reader| {
+        let snapshot = Head::read(reader).await?.hot.current_snapshot_id;
+        // Time for the reader's first look, which finds new commits.
+        tokio::time::sleep(Duration::from_millis(500)).await;
+        let rows = reader.scan(&TABLE_STATS.range(&[])).await?.collect().await?;
+        Ok((snapshot, rows.len() as u64))
+    });
+    let (snapshot, rows) = tokio::select! {
+        () = writing => unreachable!(),
+        read = reading => read.unwrap(),
+    };
+    assert_eq!(snapshot, rows);
 }
