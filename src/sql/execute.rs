@@ -55,6 +55,8 @@ impl Engine {
         let (engine, runtime) = (self.clone(), runtime(is_heavy)?);
         let _entered = runtime.enter();
         let mut work = Box::pin(async move {
+            // If this is cancelled, its place is free before it shows as ended.
+            let (running, permit) = (running, permit);
             let outcome = guarded(&engine.options, engine.send_rows(plan, &sender, &running)).await;
             drop(permit);
             running.end(outcome.as_ref().err());
