@@ -1,6 +1,7 @@
 """An import loses nothing, takes a source as users type it, and is served only when whole."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -143,8 +144,9 @@ def test_an_import_killed_midway_is_never_served_and_can_be_rerun(lake, tmp_path
         """,
     )
     kill_import_when(source, catalog, lambda: any(catalog.glob(first_file)))
-    assert "import" in client.failure("serve", catalog, "--listen", "127.0.0.1:0")
-    assert "import" in client.failure("sql", catalog, "SELECT * FROM ducklake_snapshot")
+    cause = "import is unfinished|holds no catalog"
+    assert re.search(cause, client.failure("serve", catalog, "--listen", "127.0.0.1:0"))
+    assert re.search(cause, client.failure("sql", catalog, "SELECT * FROM ducklake_snapshot"))
 
     program.run("import", source, catalog)
     [(expected,)] = lakes.edit(tmp_path, "SELECT count(*) FROM ducklake_file_column_stats")

@@ -31,7 +31,12 @@ class Client:
     ) -> None:
         self.url = url
         scheme, address = url.split("://")
-        options = [("grpc.use_local_subchannel_pool", 1), ("grpc.enable_http_proxy", 0)]
+        options = [
+            ("grpc.use_local_subchannel_pool", 1),
+            ("grpc.enable_http_proxy", 0),
+            # Despite its name, this is how long a busy server may take to greet a new connection.
+            ("grpc.min_reconnect_backoff_ms", PATIENCE * 1000),
+        ]
         if scheme == "grpc+tls":
             files = (ca, identity.key, identity.cert) if identity else (ca,)
             pems = [file.read_bytes() if file else None for file in files]

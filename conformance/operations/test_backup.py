@@ -184,7 +184,7 @@ def test_half_a_restore_is_not_served_and_only_its_own_backup_finishes_it(
 ):
     (history, directory), catalog, long = original, tmp_path / "catalog", tmp_path / "long"
     # Progress is committed every 16 batches, so this one has far to go at its third commit.
-    long.write_bytes(b"".join(in_small_batches(backup, 16 * 30)))
+    long.write_bytes(b"".join(in_small_batches(backup, 16 * 150)))
     with kills.started("restore", long, catalog) as process:
         kills.wait_until(lambda: len(list(catalog.glob("compacted/*.sst"))) >= 3, process)
     for args in [

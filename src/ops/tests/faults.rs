@@ -13,7 +13,7 @@ use crate::error::{ErrorKind, Result};
 use crate::ops::{Follower, backup, import, needs_upgrade, restore, upgrade};
 use crate::store::Location;
 
-const ATTEMPTS: usize = 40;
+const ATTEMPTS: usize = 100;
 
 type Rows = Vec<(Bytes, Bytes)>;
 
