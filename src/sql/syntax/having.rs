@@ -42,7 +42,10 @@ pub fn expand_outputs(select: &mut Select) {
 
 /// Not so `random()`, or any other call without arguments. DataFusion finds those outputs itself.
 fn can_repeat(output: &Expr) -> bool {
-    let has_none = |arguments: &FunctionArguments| matches!(arguments, FunctionArguments::List(list) if list.args.is_empty());
+    let has_none = |arguments: &FunctionArguments| match arguments {
+        FunctionArguments::List(list) => list.args.is_empty(),
+        _ => false,
+    };
     !has_subquery(output)
         && !any_part(output, |part| matches!(part, Expr::Function(call) if has_none(&call.args)))
 }
