@@ -1,14 +1,15 @@
-//! Compiles `proto/` without `protoc`, and lists each row message's fields for `format::fields`.
+//! Compiles `proto/` without `protoc`, lists each row message's fields for `format::fields`, and
+//! builds the allocation hook.
 
 use std::error::Error;
 use std::fmt::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use prost_types::field_descriptor_proto::Type;
 use prost_types::{FieldDescriptorProto, FileDescriptorProto};
 
 const FILES: [&str; 3] =
-    ["lakeflight/rows.proto", "lakeflight/rocklake.proto", "lakeflight/system.proto"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
@@ -16,12 +17,26 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     let compiled = protox::compile(FILES, ["proto"])?;
     for file in &compiled.file {
-        if let Some(package @ ("rows" | "rocklake")) = file.package().strip_prefix("lakeflight.") {
             std::fs::write(out.join(format!("{package}_fields.rs")), field_lists(file)?)?;
         }
     }
     prost_build::Config::new().compile_fds(compiled)?;
-    Ok(())
+    build_allocation_hook(&out)
+}
+
+/// The file says why it is a crate of its own.
+fn build_allocation_hook(out: &Path) -> Result<(), Box<dyn Error>> {
+    const SOURCE: &str = "src/metering/allocation_hook.rs";
+    println!("cargo::rerun-if-changed={SOURCE}");
+    println!("cargo::rustc-link-search=crate={}", out.display());
+    println!("cargo::rustc-link-search=dependency={}", out.display());
+    let status = Command::new(std::env::var("RUSTC")?)
+        .env("RUSTC_BOOTSTRAP", "allocation_hook")
+        .args([SOURCE, "--crate-name", "allocation_hook", "--crate-type", "rlib", "-O"])
+        .args(["--edition", "2024", "--target", &std::env::var("TARGET")?, "--out-dir"])
+        .arg(out)
+        .status()?;
+    if status.success() { Ok(()) } else { Err(format!("cannot compile {SOURCE}").into()) }
 }
 
 fn field_lists(file: &FileDescriptorProto) -> Result<String, Box<dyn Error>> {

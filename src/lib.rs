@@ -3,6 +3,9 @@
 //! The product is the `lakeflight` program; `docs/architecture.md` explains the modules. Each
 //! imports only from those listed before it here.
 
+// Built by `build.rs`, so Cargo does not know of it.
+extern crate allocation_hook;
+
 mod error;
 
 mod format;
@@ -22,6 +25,8 @@ mod ops;
 mod cli;
 
 pub use cli::main;
+#[doc(hidden)]
+pub use metering::MeteredAllocator;
 
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]

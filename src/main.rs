@@ -1,7 +1,10 @@
 use std::process::ExitCode;
 
+use lakeflight::MeteredAllocator;
+use mimalloc::MiMalloc;
+
 #[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+static ALLOCATOR: MeteredAllocator<MiMalloc> = MeteredAllocator(MiMalloc);
 
 fn main() -> ExitCode {
     lakeflight::main()

@@ -7,6 +7,7 @@ use super::paths::{self, TablePath};
 use super::{Row, Rows, View};
 use crate::error::Result;
 use crate::format::tables::{METADATA, SCHEMA, TABLE, VIEW};
+use crate::metering::unmetered;
 
 const RECENT_DIRECTORIES: usize = 8;
 
@@ -66,7 +67,7 @@ impl View {
         if let Some((_, found)) = self.catalog.directories.lock().0.iter().find(is_wanted) {
             return Ok(found.clone());
         }
-        let directory = Arc::new(Directory::read(self, snapshot).await?);
+        let directory = Arc::new(unmetered(Directory::read(self, snapshot)).await?);
         let recent = &mut self.catalog.directories.lock().0;
         recent.truncate(RECENT_DIRECTORIES - 1);
         recent.push_front((self.serial, directory.clone()));

@@ -13,6 +13,7 @@ use super::{Catalog, Head, Rows};
 use crate::error::Result;
 use crate::format::key::KeyRange;
 use crate::format::tables::Table;
+use crate::metering::unmetered;
 
 /// Above this many ids, one scan of a whole table is cheaper than a scan for each.
 const MAX_SEPARATE_SCANS: usize = 64;
@@ -61,6 +62,10 @@ impl View {
         if cached.is_complete() {
             return Ok(cached);
         }
+        unmetered(self.load_ranges(table, ranges)).await
+    }
+
+    async fn load_ranges(&self, table: &'static Table, ranges: &[KeyRange]) -> Result<Held> {
         let lock = self.catalog.load_lock(&ranges[0]);
         let _only_loader = lock.lock().await;
         let cached = self.cached(ranges)?;
@@ -97,10 +102,10 @@ impl View {
         let priority = self.priority(table, &[table.range(&[])]);
         let batches = |load: Load| {
             stream::try_unfold(load, |mut load| async move {
-                Ok(load.next().await?.map(|loaded| (loaded.rows, load)))
+                Ok(unmetered(load.next()).await?.map(|loaded| (loaded.rows, load)))
             })
         };
-        let opening = Load::open(self.clone(), table, range, priority);
+        let opening = unmetered(Load::open(self.clone(), table, range, priority));
         stream::once(opening).map_ok(batches).try_flatten().boxed()
     }
 

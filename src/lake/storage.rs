@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 
 use crate::catalog::View;
 use crate::error::{Error, Result, bail, error};
+use crate::metering::{inherit_blocking, uninterrupted};
 use crate::store::{bucket_store, one_line, split_bucket_url};
 
 /// Bucket reads that lie this close together become one request.
@@ -72,7 +73,8 @@ impl StoredFile {
         match &self.place {
             Place::Disk(path) => {
                 let path = path.clone();
-                tokio::task::spawn_blocking(move || read_disk(&path, size, ranges)).await?
+                let reading = inherit_blocking(move || read_disk(&path, size, ranges));
+                uninterrupted(async { tokio::task::spawn_blocking(reading).await }).await?
             }
             Place::Bucket(store, key) => {
                 let fetch = async |range: Range<u64>| {
@@ -81,7 +83,7 @@ impl StoredFile {
                     check_size(reply.meta.size, size)?;
                     reply.bytes().await.map_err(store_error)
                 };
-                coalesce_ranges(&ranges, fetch, COALESCE_BYTES).await
+                uninterrupted(coalesce_ranges(&ranges, fetch, COALESCE_BYTES)).await
             }
         }
     }
