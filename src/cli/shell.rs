@@ -16,8 +16,7 @@ use crate::flight::client::{Client, ClientTls, is_server_url};
 use crate::ops::import;
 use crate::ops::source::Source;
 use crate::sql::syntax::{is_complete, split_script};
-use crate::sql::{Engine, EngineOptions, Settings};
-use crate::store::Location;
+use crate::sql::{Engine, EngineOptions, Planned, Settings};
 
 const HISTORY_FILE: &str = ".lakeflight_history";
 const HELP: &str = "End each statement with a semicolon. Try SHOW TABLES; and leave with Ctrl-D.";
@@ -72,13 +71,14 @@ impl Session {
             let (schema, batches) = match self {
                 Self::Remote(client) => client.query(sql).await?,
                 Self::Local(engine, settings) => {
-                    let request = engine.parse(&"".into(), sql, settings.clone())?;
-                    if request.is_command() {
-                        *settings = engine.run_command(&request).await?;
-                        continue;
+                    let request = engine.request(&"".into(), sql, settings.clone())?;
+                    match engine.plan(&request).await? {
+                        Planned::Query(plan) => (plan.schema.clone(), engine.execute(*plan)?),
+                        Planned::Command(changed) => {
+                            *settings = changed;
+                            continue;
+                        }
                     }
-                    let plan = engine.plan(&request).await?;
-                    (plan.schema.clone(), engine.execute(plan)?)
                 }
             };
             print_result(format, &schema, batches).await?;

@@ -121,11 +121,11 @@ impl Service {
                 prepared.request(caller).0
             }
             Command::CommandStatementUpdate(update) => {
-                self.engine.parse(&caller.user, &update.query, caller.settings.clone())?
+                self.engine.request(&caller.user, &update.query, caller.settings.clone())?
             }
             other => return Err(unexpected(&other)),
         };
-        self.run_command(caller, &request).await?;
+        self.sessions.set(caller, self.engine.run_command(&request).await?)?;
         Ok(DoPutUpdateResult { record_count: 0 }.encode_to_vec())
     }
 

@@ -11,8 +11,8 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use crate::error::Result;
-use crate::sql::Batches;
 use crate::sql::wire::{precision_and_scale, type_name};
+use crate::sql::{Batches, Message};
 
 /// Half of the least that clients accept by default.
 const MAX_MESSAGE_BYTES: usize = 2 << 20;
@@ -45,29 +45,40 @@ pub fn schema_bytes(schema: &Schema) -> Result<Bytes> {
     Ok(bytes)
 }
 
-/// While no batch is ready, an empty one goes out every `keep_alive`, or proxies end the stream.
-pub fn messages(
-    schema: SchemaRef,
-    batches: Batches,
-    keep_alive: Duration,
-) -> BoxStream<'static, Result<FlightData>> {
+pub type Messages = BoxStream<'static, Result<FlightData>>;
+
+/// The schema, and then `rows`. While none are ready, an empty batch goes out every `keep_alive`,
+/// or proxies end the stream.
+pub fn with_header(schema: SchemaRef, rows: Messages, keep_alive: Duration) -> Messages {
     let header = FlightData::from(SchemaAsIpc::new(&schema, &IpcWriteOptions::default()));
-    let state = (batches, schema, Encoder::default());
-    let encoded = stream::try_unfold(state, move |(mut batches, schema, mut encoder)| async move {
-        loop {
-            if let Some(message) = encoder.next_message()? {
-                return Ok(Some((message, (batches, schema, encoder))));
+    let kept_alive = stream::try_unfold((rows, schema), move |(mut rows, schema)| async move {
+        let next = match tokio::time::timeout(keep_alive, rows.try_next()).await {
+            Ok(next) => next?,
+            Err(_) => {
+                let unsent = [RecordBatch::new_empty(schema.clone())].into();
+                Encoder { unsent, ..Encoder::default() }.next_message()?
             }
-            match tokio::time::timeout(keep_alive, batches.try_next()).await {
-                Ok(next) => match next? {
-                    Some(batch) => encoder.unsent.push_back(batch),
-                    None => return Ok(None),
-                },
-                Err(_) => encoder.unsent.push_back(RecordBatch::new_empty(schema.clone())),
-            }
-        }
+        };
+        Ok(next.map(|message| (message, (rows, schema))))
     });
-    stream::iter([Ok(header)]).chain(encoded).boxed()
+    stream::iter([Ok(header)]).chain(kept_alive).boxed()
+}
+
+impl Message for FlightData {
+    fn encode(batches: Batches) -> Messages {
+        let start = (batches, Encoder::default());
+        let encoded = stream::try_unfold(start, |(mut batches, mut encoder)| async move {
+            if encoder.unsent.is_empty() {
+                encoder.unsent.extend(batches.try_next().await?);
+            }
+            Ok(encoder.next_message()?.map(|message| (message, (batches, encoder))))
+        });
+        encoded.boxed()
+    }
+
+    fn bytes(&self) -> usize {
+        self.data_header.len() + self.data_body.len()
+    }
 }
 
 /// Cuts batches into messages, and encodes each only when the connection is ready for it.
@@ -136,9 +147,9 @@ mod tests {
         let lists = ListArray::new(item, OffsetBuffer::from_lengths([1; 5000]), flat.clone(), None);
         for column in [flat, Arc::new(lists)] {
             let batch = RecordBatch::try_from_iter([("value", column)]).unwrap();
-            let batches = stream::iter([Ok(batch.clone())]).boxed();
+            let rows = FlightData::encode(stream::iter([Ok(batch.clone())]).boxed());
             let sent: Vec<_> =
-                messages(batch.schema(), batches, Duration::MAX).try_collect().await.unwrap();
+                with_header(batch.schema(), rows, Duration::MAX).try_collect().await.unwrap();
             let parts = flight_data_to_batches(&sent).unwrap();
             for (message, part) in sent[1..].iter().zip(&parts) {
                 assert!(message.data_body.len() <= MAX_MESSAGE_BYTES || part.num_rows() == 1);

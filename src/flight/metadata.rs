@@ -5,14 +5,16 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use arrow::compute::like;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow_flight::FlightData;
 use arrow_flight::sql::{Command, CommandGetDbSchemas, CommandGetTables};
 use futures::stream::{self, StreamExt};
 
+use super::encode::Messages;
 use super::table_schemas::with_schemas;
 use super::{sql_info, type_info};
 use crate::error::{Result, bail};
 use crate::sql::listing::{Columns, ListedTable, Listing};
-use crate::sql::{Batches, Engine, Settings, retry_if_changed, within_budget};
+use crate::sql::{Batches, Engine, Message, Settings, retry_if_changed};
 
 /// `None` if the command is of another kind. Clients compare these with the standard ones.
 pub fn schema(command: &Command) -> Result<Option<SchemaRef>> {
@@ -50,11 +52,11 @@ pub fn schema(command: &Command) -> Result<Option<SchemaRef>> {
     Ok(Some(Arc::new(Schema::new(fields.split(' ').map(field).collect::<Vec<_>>()))))
 }
 
-pub async fn rows(
+pub fn rows(
     engine: &Arc<Engine>,
     settings: Settings,
     command: Command,
-) -> Result<(SchemaRef, Batches)> {
+) -> Result<(SchemaRef, Messages)> {
     let Some(schema) = schema(&command)? else {
         bail!(Invalid, "the ticket holds no metadata command")
     };
@@ -67,24 +69,31 @@ pub async fn rows(
         Command::CommandGetCatalogs(_) => batch(vec![texts([engine.options.name.as_str()])])?,
         Command::CommandGetTableTypes(_) => batch(vec![texts(["TABLE", "VIEW"])])?,
         Command::CommandGetDbSchemas(wanted) => {
-            batch(schemas(&retry_if_changed(|| engine.listing(&settings)).await?, &wanted)?)?
+            let (own, layout) = (engine.clone(), schema.clone());
+            let listed = async move {
+                let listing = retry_if_changed(|| own.listing(&settings)).await?;
+                Ok(only(RecordBatch::try_new(layout, schemas(&listing, &wanted)?)?))
+            };
+            return Ok((schema, engine.stream(listed)?));
         }
         Command::CommandGetTables(wanted) => {
-            let own = engine.clone();
-            let listing =
-                async move { retry_if_changed(|| tables(&own, &settings, &wanted)).await };
-            match within_budget(&engine.options, true, listing).await? {
-                (names, None) => batch(names)?,
-                (names, Some(columns)) => {
-                    let batches = with_schemas(engine.clone(), schema.clone(), names, columns);
-                    return Ok((schema, batches));
-                }
-            }
+            let (own, layout) = (engine.clone(), schema.clone());
+            let listed = async move {
+                Ok(match retry_if_changed(|| tables(&own, &settings, &wanted)).await? {
+                    (names, None) => only(RecordBatch::try_new(layout, names)?),
+                    (names, Some(columns)) => with_schemas(layout, names, columns),
+                })
+            };
+            return Ok((schema, engine.stream(listed)?));
         }
         // DuckLake has no keys.
         _ => RecordBatch::new_empty(schema.clone()),
     };
-    Ok((schema, stream::iter([Ok(rows)]).boxed()))
+    Ok((schema, FlightData::encode(only(rows))))
+}
+
+fn only(batch: RecordBatch) -> Batches {
+    stream::iter([Ok(batch)]).boxed()
 }
 
 fn schemas(listing: &Listing, wanted: &CommandGetDbSchemas) -> Result<Vec<ArrayRef>> {

@@ -8,6 +8,20 @@ use parking_lot::Mutex;
 use tonic::{Code, Status};
 
 use super::service::Service;
+use crate::metering::Account;
+
+const METHODS: [&str; 10] = [
+    "DoAction",
+    "DoExchange",
+    "DoGet",
+    "DoPut",
+    "GetFlightInfo",
+    "GetSchema",
+    "Handshake",
+    "ListActions",
+    "ListFlights",
+    "PollFlightInfo",
+];
 
 #[derive(Default)]
 pub struct Calls(Mutex<BTreeMap<(&'static str, i32), u64>>);
@@ -62,6 +76,16 @@ pub fn render(service: &Service, lag: Duration) -> String {
         .map(|(name, count)| (format!("{{outcome=\"{name}\"}}"), count as f64));
     family("queries_total", "Queries that have ended.", outcomes.into());
     for (name, help, value) in [
+        (
+            "queries_planning",
+            "Statements that are being planned.",
+            engine.queries.planning() as f64,
+        ),
+        (
+            "query_memory_bytes",
+            "Memory that queries and their plans hold.",
+            Account::total_bytes() as f64,
+        ),
         ("queries_running", "Queries that are running.", engine.queries.running() as f64),
         ("sessions", "Sessions that are stored.", service.sessions.count() as f64),
         (

@@ -1,5 +1,6 @@
 //! The Flight RPCs. Each passes through one gate, which authenticates it and finds its session.
 
+use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -15,9 +16,9 @@ use tonic::transport::server::TlsConnectInfo;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::actions::ACTIONS;
-use super::connection::Connection;
-use super::encode::{messages, schema_bytes};
-use super::login::{Claims, Login};
+use super::encode::{schema_bytes, with_header};
+use super::gate::Identity;
+use super::login::Login;
 use super::metrics::Calls;
 use super::sessions::{Caller, Sessions};
 use super::tickets::Tickets;
@@ -26,6 +27,8 @@ use crate::format::key::hex;
 use crate::sql::Engine;
 
 const COOKIE: &str = "lakeflight_session";
+/// A reply waits this long for its first rows, so that a lookup's goes out in one write.
+const FIRST_ROWS_WAIT: Duration = Duration::from_millis(5);
 
 type Reply<T> = Result<Response<T>, Status>;
 type Replies<T> = BoxStream<'static, Result<T, Status>>;
@@ -100,16 +103,21 @@ impl Service {
 
     async fn stream(&self, caller: &Caller, sealed: Ticket) -> Result<Replies<FlightData>, Status> {
         let ticket = self.tickets.read(caller, &sealed.ticket)?;
-        let (redemption, registration) = self.tickets.redeem(&ticket)?;
-        let (schema, batches) = self.rows(caller, &ticket).await?;
-        let handle = registration.handle();
+        let cancelled = || error!(Cancelled, "the query was cancelled");
+        // Another replica's ticket is planned here, and a cancel stops that too.
+        let (_planning, while_planning) = self.tickets.redeem(&ticket)?;
+        let (redemption, while_sending) = self.tickets.redeem(&ticket)?;
+        let planned = Abortable::new(self.rows(caller, &ticket), while_planning).await;
+        let (schema, rows) = planned.map_err(|_| cancelled())??;
+        let mut rows = rows.peekable();
+        let _ = tokio::time::timeout(FIRST_ROWS_WAIT, Pin::new(&mut rows).peek()).await;
+        let handle = while_sending.handle();
         let end = stream::once(async move {
             drop(redemption);
-            handle.is_aborted().then(|| Err(error!(Cancelled, "the query was cancelled")))
+            handle.is_aborted().then(|| Err(cancelled()))
         });
-        let batches =
-            Abortable::new(batches, registration).chain(end.filter_map(std::future::ready));
-        Ok(messages(schema, batches.boxed(), self.keep_alive).err_into().boxed())
+        let rows = Abortable::new(rows, while_sending).chain(end.filter_map(std::future::ready));
+        Ok(with_header(schema, rows.boxed(), self.keep_alive).err_into().boxed())
     }
 }
 

@@ -13,12 +13,11 @@ use arrow_flight::{FlightDescriptor, FlightEndpoint, FlightInfo};
 use bytes::Bytes;
 use crc32c::crc32c;
 use datafusion::common::ScalarValue;
-use datafusion::execution::memory_pool::MemoryReservation;
 use futures::stream::{self, StreamExt};
 use parking_lot::Mutex;
 use tonic::Status;
 
-use super::encode::{result_schema, schema_bytes};
+use super::encode::{Messages, result_schema, schema_bytes};
 use super::messages::{self, decode_command};
 use super::metadata;
 use super::service::Service;
@@ -26,7 +25,7 @@ use super::sessions::Caller;
 use super::tickets::Ticket;
 use crate::error::{Result, bail};
 use crate::sql::parameters::ExpectedTypes;
-use crate::sql::{Batches, Engine, Plan, Request};
+use crate::sql::{Engine, Plan, Planned, Prepared, Request, Reservation};
 
 /// How long a replica waits to reach the state of another's ticket.
 const CATCH_UP: Duration = Duration::from_secs(10);
@@ -38,13 +37,14 @@ pub struct PreparedStatement {
     plan: Mutex<Option<Plan>>,
     /// Kept here because flightsql-dbapi ignores a new handle.
     bound: Mutex<Option<Bound>>,
+    _memory: Reservation,
 }
 
 struct Bound {
     rows: Vec<Arc<[ScalarValue]>>,
     /// As the client sent them, for the ticket.
     stream: Bytes,
-    _memory: MemoryReservation,
+    _memory: Reservation,
 }
 
 impl PreparedStatement {
@@ -63,14 +63,14 @@ impl PreparedStatement {
             // A row at a time, as one dictionary value can stand in every row.
             for row in 0..batch.num_rows() {
                 for values in self.types.bind(&batch.slice(row, 1))? {
-                    memory.try_grow(values.iter().map(ScalarValue::size).sum())?;
+                    memory.grow(values.iter().map(ScalarValue::size).sum())?;
                     rows.push(values);
                 }
             }
             stream.write(batch)?;
         }
         let stream = Bytes::from(stream.into_inner()?);
-        memory.try_grow(stream.len())?;
+        memory.grow(stream.len())?;
         *self.bound.lock() = Some(Bound { rows, stream, _memory: memory });
         Ok(())
     }
@@ -94,26 +94,21 @@ impl PreparedStatement {
 
 impl Service {
     pub(super) async fn prepare(&self, caller: &Caller, sql: &str) -> Result<messages::Prepared> {
-        let request = self.engine.parse(&caller.user, sql, caller.settings.clone())?;
-        let (types, schema, plan) = match request.parsed.parameters == 0 && !request.is_command() {
-            true => {
-                let plan = self.engine.plan(&request).await?;
-                (ExpectedTypes::default(), Some(plan.schema.clone()), Some(plan))
-            }
-            false => {
-                self.engine.describe(&request).await.map(|(types, schema)| (types, schema, None))?
-            }
-        };
+        let request = self.engine.request(&caller.user, sql, caller.settings.clone())?;
+        let Prepared { is_command, parameters: types, schema, plan } =
+            self.engine.prepare(&request).await?;
+        let memory = self.engine.reserve_memory("prepared statements");
+        memory.grow(size_of::<PreparedStatement>() + sql.len() + types.size())?;
         let parameters =
             types.concrete().zip(1..).map(|(t, n)| Field::new(format!("${n}"), t.clone(), true));
         let parameter_schema = schema_bytes(&Schema::new(parameters.collect::<Vec<_>>()))?;
         // JDBC takes a statement without a schema for an update.
-        let schema = schema.filter(|_| !request.is_command());
+        let schema = schema.filter(|_| !is_command);
         let dataset_schema =
             schema.map(|schema| schema_bytes(&result_schema(&schema))).transpose()?;
-        let is_update = Some(request.is_command());
-        let statement =
-            PreparedStatement { request, types, plan: Mutex::new(plan), bound: Mutex::default() };
+        let is_update = Some(is_command);
+        let (plan, bound) = (Mutex::new(plan), Mutex::default());
+        let statement = PreparedStatement { request, types, plan, bound, _memory: memory };
         let handle = self.sessions.add_prepared(caller, statement)?.into();
         Ok(messages::Prepared {
             handle,
@@ -121,10 +116,6 @@ impl Service {
             parameter_schema,
             is_update,
         })
-    }
-
-    pub(super) async fn run_command(&self, caller: &Caller, request: &Request) -> Result<()> {
-        self.sessions.set(caller, self.engine.run_command(request).await?)
     }
 
     /// A statement that gives no rows runs here, since its DoGet may never come.
@@ -140,19 +131,22 @@ impl Service {
             schema
         } else {
             let (request, parameters, prepared_plan) = self.statement(caller, &command)?;
-            if request.is_command() {
-                self.run_command(caller, &request).await?;
-                Arc::new(Schema::empty())
-            } else {
-                let plan = plan.insert(
-                    match prepared_plan.filter(|plan| plan.is_fresh(&caller.settings)) {
-                        Some(fresh) => fresh,
-                        None => self.engine.plan(&request).await?,
-                    },
-                );
-                (ticket.sql, ticket.parameters) = (Some(request.sql.to_string()), parameters);
-                (ticket.snapshot, ticket.generation) = (Some(plan.snapshot()), plan.generation());
-                result_schema(&plan.schema)
+            let planned = match prepared_plan.filter(|plan| plan.is_fresh(&caller.settings)) {
+                Some(fresh) => Planned::Query(Box::new(fresh)),
+                None => self.engine.plan(&request).await?,
+            };
+            match planned {
+                Planned::Command(settings) => {
+                    self.sessions.set(caller, settings)?;
+                    Arc::new(Schema::empty())
+                }
+                Planned::Query(query) => {
+                    let plan = plan.insert(*query);
+                    (ticket.sql, ticket.parameters) = (Some(request.sql.to_string()), parameters);
+                    ticket.snapshot = Some(plan.snapshot());
+                    ticket.generation = plan.generation();
+                    result_schema(&plan.schema)
+                }
             }
         };
         let info = FlightInfo { schema: schema_bytes(&schema)?, ..FlightInfo::new() };
@@ -174,25 +168,19 @@ impl Service {
             return Ok(schema);
         }
         let (request, ..) = self.statement(caller, &command)?;
-        if request.is_command() || (request.parsed.parameters > 0 && request.parameters.is_empty())
-        {
-            let unknown = || {
-                Status::failed_precondition("the columns depend on the parameters; bind them first")
-            };
-            return Ok(result_schema(
-                &*self.engine.describe(&request).await?.1.ok_or_else(unknown)?,
-            ));
-        }
-        Ok(result_schema(&self.engine.plan(&request).await?.schema))
+        let schema = self.engine.prepare(&request).await?.schema.ok_or_else(|| {
+            Status::failed_precondition("the columns depend on the parameters; bind them first")
+        })?;
+        Ok(result_schema(&schema))
     }
 
     pub(super) async fn rows(
         &self,
         caller: &Caller,
         ticket: &Ticket,
-    ) -> Result<(SchemaRef, Batches)> {
+    ) -> Result<(SchemaRef, Messages)> {
         if let Some(command) = &ticket.command {
-            return metadata::rows(&self.engine, ticket.settings(), decode_command(command)?).await;
+            return metadata::rows(&self.engine, ticket.settings(), decode_command(command)?);
         }
         let plan = match (self.tickets.take_plan(ticket), &ticket.sql) {
             (Some(plan), _) => plan,
@@ -209,7 +197,7 @@ impl Service {
     ) -> Result<(Request, Option<Bytes>, Option<Plan>), Status> {
         match command {
             Command::CommandStatementQuery(statement) => Ok((
-                self.engine.parse(&caller.user, &statement.query, caller.settings.clone())?,
+                self.engine.request(&caller.user, &statement.query, caller.settings.clone())?,
                 None,
                 None,
             )),
@@ -240,21 +228,23 @@ impl Service {
             }
             tokio::time::sleep(Duration::from_millis(50)).await;
         }
-        let mut request = self.engine.parse(&caller.user, sql, ticket.settings())?;
+        let mut request = self.engine.request(&caller.user, sql, ticket.settings())?;
         if let Some(stream) = &ticket.parameters {
-            let (types, _) = self.engine.describe(&request).await?;
+            let types = self.engine.prepare(&request).await?.parameters;
             for batch in StreamReader::try_new(Cursor::new(stream), None)? {
                 request.parameters.extend(types.bind(&batch?)?);
             }
         }
-        let plan = self.engine.plan(&request).await?;
+        let Planned::Query(plan) = self.engine.plan(&request).await? else {
+            bail!(Invalid, "the ticket holds no query");
+        };
         if crc32c(&schema_bytes(&result_schema(&plan.schema))?) != ticket.schema_checksum {
             bail!(
                 Changed,
                 "the query's columns have changed since its ticket was issued; run it again"
             );
         }
-        Ok(plan)
+        Ok(*plan)
     }
 }
 

@@ -9,34 +9,25 @@ use futures::stream::{self, StreamExt};
 
 use super::encode::{AIMED_MESSAGE_BYTES, column_metadata, schema_bytes};
 use crate::error::Result;
+use crate::sql::Batches;
 use crate::sql::listing::{Columns, ListedColumn};
-use crate::sql::{Batches, Engine, within_budget};
 
 /// Leaves room in a message for the last schema, and for the tables' names.
 const PART_BYTES: usize = AIMED_MESSAGE_BYTES / 10 * 9;
 
 /// Batches of `names`, which has a row for each table of `columns`, and the tables' schemas.
-pub fn with_schemas(
-    engine: Arc<Engine>,
-    schema: SchemaRef,
-    names: Vec<ArrayRef>,
-    columns: Columns,
-) -> Batches {
-    let next = move |(mut columns, first): (Columns, usize)| {
-        let (engine, schema, names) = (engine.clone(), schema.clone(), names.clone());
-        async move {
-            if first == names[0].len() {
-                return Ok(None);
-            }
-            let encoding = async move { Ok((next_part(&mut columns)?, columns)) };
-            let (part, columns) = within_budget(&engine.options, true, encoding).await?;
-            let rows = part.len();
-            let own = names.iter().map(|column| column.slice(first, rows));
-            let batch = RecordBatch::try_new(schema, own.chain([Arc::new(part) as _]).collect())?;
-            Ok(Some((batch, (columns, first + rows))))
-        }
+pub fn with_schemas(schema: SchemaRef, names: Vec<ArrayRef>, mut columns: Columns) -> Batches {
+    let (mut first, tables) = (0, names[0].len());
+    let next = move || {
+        (first < tables).then(|| {
+            let part = next_part(&mut columns)?;
+            let rows = first..first + part.len();
+            first = rows.end;
+            let own = names.iter().map(|column| column.slice(rows.start, rows.len()));
+            Ok(RecordBatch::try_new(schema.clone(), own.chain([Arc::new(part) as _]).collect())?)
+        })
     };
-    stream::try_unfold((columns, 0), next).boxed()
+    stream::iter(std::iter::from_fn(next)).boxed()
 }
 
 fn next_part(columns: &mut Columns) -> Result<BinaryArray> {

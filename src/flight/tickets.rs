@@ -110,7 +110,8 @@ impl Tickets {
     }
 
     pub fn take_plan(&self, ticket: &Ticket) -> Option<Plan> {
-        self.plans.lock().remove(&ticket.id).map(|(_, plan)| plan)
+        let (_, plan) = self.plans.lock().remove(&ticket.id)?;
+        Some(plan).filter(|plan| !plan.is_evicted())
     }
 
     pub fn redeem(&self, ticket: &Ticket) -> Result<(Redemption, AbortRegistration)> {
@@ -137,7 +138,9 @@ impl Tickets {
     }
 
     pub fn expire(&self) {
-        self.plans.lock().retain(|_, (issued, _)| issued.elapsed() < PLAN_LIFETIME);
+        self.plans
+            .lock()
+            .retain(|_, (issued, plan)| issued.elapsed() < PLAN_LIFETIME && !plan.is_evicted());
         self.streams.lock().cancelled.retain(|_, at| at.elapsed() < CANCELLATION_LIFETIME);
     }
 }

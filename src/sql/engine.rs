@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryReservation};
+use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::registry::FunctionRegistry;
@@ -14,14 +14,14 @@ use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
-use tokio::sync::Semaphore;
 
 use super::brief;
+use super::jobs::Jobs;
 use super::providers::EarlyTotals;
 use super::queries::Queries;
+use super::reservation::Reservation;
 use super::semantics::{
-    CheckArithmetic, CompareIntervals, GROWING_FUNCTIONS, PushDownSafeFilter, WidenOperands,
-    bounded, checked_sum,
+    CheckArithmetic, CompareIntervals, PushDownSafeFilter, WidenOperands, checked_sum,
 };
 use super::spilling::SortForJoins;
 use super::yielding::YieldAroundJoins;
@@ -62,7 +62,7 @@ impl Default for EngineOptions {
 pub enum Effort {
     /// As `Light`, and planned with [few rules](brief).
     Brief,
-    /// On one core, with no exchanges, where the call came in.
+    /// On one core, with no exchanges.
     Light,
     /// On every core.
     Heavy,
@@ -78,7 +78,7 @@ pub struct Engine {
     pub options: EngineOptions,
     pub queries: Arc<Queries>,
     pub(super) storage: Arc<Storage>,
-    pub(super) permits: Arc<Semaphore>,
+    pub(super) jobs: Jobs,
     /// By effort. Building either copies every function, so it is done once.
     states: [(SessionState, Arc<TaskContext>); 4],
     /// The snapshot last searched for RockLake's losses, and those already logged.
@@ -97,7 +97,7 @@ impl Engine {
                 state(Effort::Heavy)?,
                 state(Effort::Spilling)?,
             ],
-            permits: Arc::new(Semaphore::new(options.max_queries.min(Semaphore::MAX_PERMITS))),
+            jobs: Jobs::new(options.max_queries, options.query_timeout, options.query_memory),
             catalog,
             options,
             queries: Arc::default(),
@@ -120,8 +120,8 @@ impl Engine {
     }
 
     /// An empty share of `--query-memory`.
-    pub fn reserve_memory(&self, purpose: &str) -> MemoryReservation {
-        MemoryConsumer::new(purpose).register(self.states[0].1.memory_pool())
+    pub fn reserve_memory(&self, purpose: &str) -> Reservation {
+        Reservation::new(purpose, self.states[0].1.memory_pool(), self.options.query_memory)
     }
 
     /// Warns, once each, of what RockLake's record shows that it lost.
@@ -202,9 +202,6 @@ fn session_state(
         .with_physical_optimizer_rules(physical_rules)
         .build();
     state.register_udaf(checked_sum())?;
-    for name in GROWING_FUNCTIONS {
-        state.register_udf(bounded(state.udf(name)?, limits.query_memory / 4))?;
-    }
     let task_context = state.task_ctx();
     Ok((state, task_context))
 }

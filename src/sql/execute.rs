@@ -1,94 +1,58 @@
-//! Runs a plan against one state of the catalog, within the budgets.
+//! Runs a plan against one state of the catalog.
 
-use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, LazyLock};
-use std::time::Duration;
+use std::sync::Arc;
 
-use arrow::array::{Array, RecordBatch};
-use datafusion::common::runtime::SpawnedTask;
+use arrow::array::Array;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
-use futures::FutureExt;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
-use tokio::runtime::{Handle, Runtime};
-use tokio::sync::mpsc;
 
 use super::engine::Effort;
+use super::jobs::{Batches, Budget, Message};
 use super::providers::CatalogScan;
 use super::queries::Running;
 use super::wire::to_plain;
-use super::{Engine, EngineOptions, Plan};
-use crate::error::{ErrorKind, Result, bail, error};
+use super::{Engine, Plan};
+use crate::error::{ErrorKind, Result, bail};
 
-/// Planning recurses as deep as the SQL nests. Only the part that is used takes memory.
-pub const STACK_BYTES: usize = 256 << 20;
 /// How often a query starts again because a commit changed what it was loading.
 const ATTEMPTS: usize = 20;
-/// Before each attempt in the least memory, since the last one gives its memory back only as its
-/// tasks end.
-const SPILL_PAUSES: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(1)];
-
-pub type Batches = BoxStream<'static, Result<RecordBatch>>;
-
-/// Heavy work has threads of its own, so that the system shares the cores between it and calls.
-static WORKERS: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    let mut builder = tokio::runtime::Builder::new_multi_thread();
-    builder.thread_name("query").thread_stack_size(STACK_BYTES).enable_all().build()
-});
 
 impl Engine {
-    /// Batches have exactly `plan.schema`. Dropping the stream stops the work.
-    pub fn execute(self: &Arc<Self>, plan: Plan) -> Result<Batches> {
-        let running = self.queries.start(&plan.request.user, &plan.request.sql);
-        let permit = self.permits.clone().try_acquire_owned().map_err(|_| {
-            error!(
-                Exhausted,
-                "the server is running its --max-queries of {}; try again",
-                self.options.max_queries
-            )
-        });
-        let permit = permit.inspect_err(|error| running.end(Some(error)))?;
-        let (sender, mut receiver) = mpsc::channel(2);
-        let is_heavy =
-            matches!(plan.effort, Effort::Heavy | Effort::Spilling) || plan.request.may_be_slow();
-        let (engine, runtime) = (self.clone(), runtime(is_heavy)?);
-        let _entered = runtime.enter();
-        let mut work = Box::pin(async move {
-            // If this is cancelled, its place is free before it shows as ended.
-            let (running, permit) = (running, permit);
-            let outcome = guarded(&engine.options, engine.send_rows(plan, &sender, &running)).await;
-            drop(permit);
-            running.end(outcome.as_ref().err());
-            outcome
-        });
-        // A lookup in cached rows ends at once, so its whole reply goes out in one write.
-        let outcome = match (!is_heavy).then(|| work.as_mut().now_or_never()).flatten() {
-            Some(outcome) => std::future::ready(Ok(outcome)).left_future(),
-            None => SpawnedTask::spawn(work).right_future(),
-        };
-        let failure = stream::once(outcome).filter_map(async |joined| {
-            joined.unwrap_or_else(|error| Err(error.into())).err().map(Err)
-        });
-        Ok(stream::poll_fn(move |context| receiver.poll_recv(context))
-            .map(Ok)
-            .chain(failure)
-            .boxed())
-    }
-
-    async fn send_rows(
+    /// The rows have exactly `plan.schema`. Dropping the stream stops the work.
+    pub fn execute<M: Message>(
         self: &Arc<Self>,
         plan: Plan,
-        sender: &mpsc::Sender<RecordBatch>,
-        running: &Running,
-    ) -> Result<()> {
-        let (schema, limit) = (plan.schema.clone(), self.options.max_result_bytes);
-        let (mut batches, mut total) = (self.start(plan).await?, 0);
-        while let Some(batch) = batches.try_next().await? {
-            if batch.num_rows() == 0 {
-                continue;
-            }
-            let batch = to_plain(&batch, &schema)?;
+    ) -> Result<BoxStream<'static, Result<M>>> {
+        let running = Arc::new(self.queries.start(&plan.request.user, &plan.request.sql));
+        let job = self.jobs.admit(plan.budget.clone());
+        let job = job.inspect_err(|error| running.end(Some(error)))?;
+        let (engine, progress) = (self.clone(), running.clone());
+        let start = async move |budget| engine.rows(plan, &budget, progress).await;
+        Ok(job.stream(start, move |error| running.end(error)))
+    }
+
+    /// As [`Self::execute`], for rows that come from no SQL, such as a listing of tables.
+    pub fn stream<M: Message>(
+        &self,
+        rows: impl Future<Output = Result<Batches>> + Send + 'static,
+    ) -> Result<BoxStream<'static, Result<M>>> {
+        let job = self.jobs.admit(self.jobs.new_budget()?)?;
+        Ok(job.stream(async move |budget| budget.run(rows).await, |_| ()))
+    }
+
+    async fn rows(
+        self: &Arc<Self>,
+        plan: Plan,
+        budget: &Budget,
+        running: Arc<Running>,
+    ) -> Result<Batches> {
+        let (schema, limit, mut total) = (plan.schema.clone(), self.options.max_result_bytes, 0);
+        let batches = self.start(plan, budget).await?;
+        let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
+        let plain = batches.map(move |batch| {
+            let batch = to_plain(&batch?, &schema)?;
             let sizes =
                 batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
             let bytes: usize = sizes.sum::<Result<_, _>>()?;
@@ -100,34 +64,32 @@ impl Engine {
                 );
             }
             running.sent(batch.num_rows(), bytes);
-            sender.send(batch).await.map_err(|_| error!(Cancelled, "the client went away"))?;
-        }
-        Ok(())
+            Ok(batch)
+        });
+        Ok(plain.boxed())
     }
 
     /// Until the first batch, a query can start again: on a newer state if its own has gone, or
-    /// with joins that spill if it ran out of memory.
-    async fn start(self: &Arc<Self>, mut plan: Plan) -> Result<Batches> {
+    /// in the least memory if it ran out.
+    async fn start(self: &Arc<Self>, mut plan: Plan, budget: &Budget) -> Result<Batches> {
         let mut request = plan.request.clone();
         request.settings.snapshot = Some(plan.snapshot());
-        let schema = plan.schema.clone();
-        let mut spill_pauses = SPILL_PAUSES.into_iter();
+        let (schema, parsed) = (plan.schema.clone(), plan.parsed.clone());
         for _ in 1..ATTEMPTS {
-            let must_spill = plan.effort == Effort::Spilling;
-            let must_spill = match self.first_batch(plan).await {
-                Err(error) if error.kind == ErrorKind::Changed => must_spill,
-                Err(error) if error.kind == ErrorKind::Exhausted => {
-                    tokio::time::sleep(spill_pauses.next().ok_or(error)?).await;
-                    true
-                }
+            let was_spilling = plan.effort == Effort::Spilling;
+            let must_spill = match budget.run(self.first_batch(plan)).await {
+                Err(error) if error.kind == ErrorKind::Changed => was_spilling,
+                Err(error) if error.kind == ErrorKind::Exhausted && !was_spilling => true,
                 started => return started,
             };
-            plan = retry_if_changed(|| self.plan_once(&request, must_spill)).await?;
+            budget.abandon_attempt().await;
+            let planning = || self.plan_once(&request, &parsed, budget, must_spill);
+            plan = budget.run(retry_if_changed(planning)).await?;
             if plan.schema != schema {
                 bail!(Changed, "the query's columns changed while it was starting; run it again");
             }
         }
-        self.first_batch(plan).await
+        budget.run(self.first_batch(plan)).await
     }
 
     async fn first_batch(&self, plan: Plan) -> Result<Batches> {
@@ -174,44 +136,4 @@ pub async fn retry_if_changed<T, F: Future<Output = Result<T>>>(
         }
     }
     attempt().await
-}
-
-/// Runs `work` under the time limit, and away from the calls if it `is_heavy`.
-pub async fn within_budget<T: Send + 'static>(
-    options: &EngineOptions,
-    is_heavy: bool,
-    work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    if !is_heavy {
-        return guarded(options, work).await;
-    }
-    let task = {
-        let runtime = runtime(true)?;
-        let _entered = runtime.enter();
-        SpawnedTask::spawn(work)
-    };
-    guarded(options, async { task.await? }).await
-}
-
-async fn guarded<T>(options: &EngineOptions, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let limit = options.query_timeout;
-    match tokio::time::timeout(limit, AssertUnwindSafe(work).catch_unwind()).await {
-        Ok(Ok(done)) => done,
-        Ok(Err(_)) => {
-            bail!(Internal, "the query met a fault in the engine; the server's log has it")
-        }
-        Err(_) => bail!(
-            TimedOut,
-            "the query ran past the --query-timeout of {}",
-            humantime::format_duration(limit)
-        ),
-    }
-}
-
-fn runtime(is_heavy: bool) -> Result<Handle> {
-    if !is_heavy {
-        return Ok(Handle::current());
-    }
-    let workers = WORKERS.as_ref().map_err(|e| error!(Exhausted, "cannot start threads: {e}"))?;
-    Ok(workers.handle().clone())
 }

@@ -41,6 +41,11 @@ impl ExpectedTypes {
         Self { types: vec![None; count], guessed: HashSet::new() }
     }
 
+    /// The memory that it holds, roughly.
+    pub fn size(&self) -> usize {
+        self.concrete().map(DataType::size).sum::<usize>() + self.guessed.len() * size_of::<usize>()
+    }
+
     pub fn knows_any(&self) -> bool {
         self.types.iter().any(Option::is_some)
     }

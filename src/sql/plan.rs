@@ -1,4 +1,4 @@
-//! From a parsed statement to a physical plan and the schema that its rows will have.
+//! From a statement's text to a physical plan and the schema that its rows will have.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,7 +12,8 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::binder::{Binder, scan};
 use super::context::Scope;
 use super::engine::Effort;
-use super::execute::{retry_if_changed, within_budget};
+use super::execute::retry_if_changed;
+use super::jobs::Budget;
 use super::listing::{ListedColumn, Listing, columns_of};
 use super::parameters::{ExpectedTypes, MAX_ROWS};
 use super::providers::{batch_of, in_memory};
@@ -23,44 +24,51 @@ use super::{Engine, Settings};
 use crate::catalog::View;
 use crate::error::{ErrorKind, Result, bail};
 
-/// Longer SQL takes long enough to plan that it could hold up other calls.
-const LIGHT_SQL_BYTES: usize = 4096;
 /// How long a plan stands for its statement: it has fixed `now()`.
 const FRESH: Duration = Duration::from_secs(1);
 
+/// A statement as a client sent it. It is parsed at each use: a syntax tree is a hundred times the
+/// size of its text.
 #[derive(Clone, Debug)]
 pub struct Request {
     pub user: Arc<str>,
     pub sql: Arc<str>,
-    pub parsed: Arc<Parsed>,
     pub settings: Settings,
     /// The statement runs once for each row of values.
     pub parameters: Vec<Arc<[ScalarValue]>>,
 }
 
-/// Runs once.
+/// A query that is ready to be executed, once. Its memory counts until it is dropped.
 pub struct Plan {
     pub request: Request,
     pub schema: SchemaRef,
+    pub(super) parsed: Arc<Parsed>,
     pub(super) view: View,
     pub(super) steps: Vec<Arc<dyn ExecutionPlan>>,
     pub(super) effort: Effort,
+    pub(super) budget: Budget,
     made: Instant,
 }
 
+pub enum Planned {
+    Query(Box<Plan>),
+    /// A statement that gives no rows, as the settings that the session should have after it.
+    Command(Settings),
+}
+
+/// What can be told of a statement without running it.
+pub struct Prepared {
+    pub is_command: bool,
+    pub parameters: ExpectedTypes,
+    /// `None` if it depends on the parameters' values.
+    pub schema: Option<SchemaRef>,
+    /// Of a query that waits for no values.
+    pub plan: Option<Plan>,
+}
+
 impl Request {
-    pub fn is_command(&self) -> bool {
-        matches!(self.parsed.statement, Statement::Command(_))
-    }
-
-    /// Whether its text alone could hold up other calls, whatever it reads.
-    pub(super) fn may_be_slow(&self) -> bool {
-        self.parsed.has_costly_call
-            || self.sql.len() * self.parameters.len().max(1) > LIGHT_SQL_BYTES
-    }
-
-    pub(super) fn rows(&self) -> Result<Vec<Arc<[ScalarValue]>>> {
-        let wanted = self.parsed.parameters;
+    pub(super) fn rows(&self, parsed: &Parsed) -> Result<Vec<Arc<[ScalarValue]>>> {
+        let wanted = parsed.parameters;
         match self.parameters.len() {
             _ if wanted == 0 => Ok(vec![Arc::new([])]),
             0 => bail!(
@@ -84,43 +92,82 @@ impl Plan {
 
     /// Whether planning again under `settings` would give the same.
     pub fn is_fresh(&self, settings: &Settings) -> bool {
-        self.made.elapsed() < FRESH && self.view.is_latest() && self.request.settings == *settings
+        self.made.elapsed() < FRESH
+            && self.view.is_latest()
+            && self.request.settings == *settings
+            && !self.is_evicted()
+    }
+
+    /// Whether its memory is needed for other queries.
+    pub fn is_evicted(&self) -> bool {
+        self.budget.is_stopped()
     }
 }
 
 impl Engine {
-    pub fn parse(&self, user: &Arc<str>, sql: &str, settings: Settings) -> Result<Request> {
+    pub fn request(&self, user: &Arc<str>, sql: &str, settings: Settings) -> Result<Request> {
         let limit = self.options.max_sql_bytes;
         if sql.len() > limit {
             bail!(Exhausted, "the SQL has {} bytes, and --max-sql-size allows {limit}", sql.len());
         }
-        let parsed = Arc::new(self.logging_failure(user, sql, parse(sql))?);
-        Ok(Request {
-            user: user.clone(),
-            sql: sql.into(),
-            parsed,
-            settings,
-            parameters: Vec::new(),
+        Ok(Request { user: user.clone(), sql: sql.into(), settings, parameters: Vec::new() })
+    }
+
+    pub async fn plan(self: &Arc<Self>, request: &Request) -> Result<Planned> {
+        self.planning(request, |engine, request, parsed, budget| async move {
+            if parsed.is_command() {
+                return engine.settings_after(&request, &parsed).await.map(Planned::Command);
+            }
+            let plan = retry_if_changed(|| engine.plan_once(&request, &parsed, &budget, false));
+            Ok(Planned::Query(Box::new(plan.await?)))
         })
+        .await
     }
 
-    pub async fn plan(self: &Arc<Self>, request: &Request) -> Result<Plan> {
-        let (engine, own) = (self.clone(), request.clone());
-        let planning = async move { retry_if_changed(|| engine.plan_once(&own, false)).await };
-        let plan = within_budget(&self.options, request.may_be_slow(), planning).await;
-        self.logging_failure(&request.user, &request.sql, plan)
+    pub async fn prepare(self: &Arc<Self>, request: &Request) -> Result<Prepared> {
+        self.planning(request, |engine, request, parsed, budget| async move {
+            let is_command = parsed.is_command();
+            if is_command || (parsed.parameters > 0 && request.parameters.is_empty()) {
+                let (parameters, schema) =
+                    retry_if_changed(|| engine.describe_once(&request, &parsed)).await?;
+                return Ok(Prepared { is_command, parameters, schema, plan: None });
+            }
+            let plan =
+                retry_if_changed(|| engine.plan_once(&request, &parsed, &budget, false)).await?;
+            let (parameters, schema) = (ExpectedTypes::default(), Some(plan.schema.clone()));
+            Ok(Prepared { is_command, parameters, schema, plan: Some(plan) })
+        })
+        .await
     }
 
-    /// For a statement whose parameters have no values yet: their types, and the schema that it
-    /// will have with values of those types, unless that depends on the values.
-    pub async fn describe(
-        self: &Arc<Self>,
-        request: &Request,
-    ) -> Result<(ExpectedTypes, Option<SchemaRef>)> {
-        let (engine, own) = (self.clone(), request.clone());
-        let describing = async move { retry_if_changed(|| engine.describe_once(&own)).await };
-        let described = within_budget(&self.options, request.may_be_slow(), describing).await;
-        self.logging_failure(&request.user, &request.sql, described)
+    /// The settings after a statement that gives no rows. Any other is an error.
+    pub async fn run_command(self: &Arc<Self>, request: &Request) -> Result<Settings> {
+        self.planning(request, |engine, request, parsed, _| async move {
+            engine.settings_after(&request, &parsed).await
+        })
+        .await
+    }
+
+    /// Parses the request and hands it to `work`, as a job.
+    async fn planning<T, F, W>(self: &Arc<Self>, request: &Request, work: W) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>>,
+        W: FnOnce(Arc<Self>, Request, Arc<Parsed>, Budget) -> F + Send + 'static,
+    {
+        let planning = self.queries.plan(&request.user, &request.sql);
+        let job = self.jobs.new_budget().and_then(|budget| self.jobs.admit(budget));
+        let job = job.inspect_err(|error| planning.end(Some(error)))?;
+        let (engine, request) = (self.clone(), request.clone());
+        let parse_and_work = async move |budget: Budget| {
+            let own = budget.clone();
+            let working = async {
+                let parsed = Arc::new(parse(&request.sql)?);
+                work(engine, request, parsed, own).await
+            };
+            budget.run(working).await
+        };
+        job.spawn(parse_and_work, move |error| planning.end(error)).await
     }
 
     pub(super) fn binder(self: &Arc<Self>, user: &Arc<str>, settings: &Settings) -> Binder {
@@ -138,13 +185,15 @@ impl Engine {
     pub(super) async fn plan_once(
         self: &Arc<Self>,
         request: &Request,
+        parsed: &Arc<Parsed>,
+        budget: &Budget,
         must_spill: bool,
     ) -> Result<Plan> {
         let mut binder = self.binder(&request.user, &request.settings);
-        let (mut logical, mut labels) = (Vec::new(), request.parsed.labels.clone());
-        for values in request.rows()? {
+        let (mut logical, mut labels) = (Vec::new(), parsed.labels.clone());
+        for values in request.rows(parsed)? {
             binder.parameters = Some(values);
-            logical.push(logical_plan(&binder, &request.parsed.statement, &mut labels).await?);
+            logical.push(logical_plan(&binder, &parsed.statement, &mut labels).await?);
         }
         let (effort, steps) = self.physical_plans(&logical, must_spill).await?;
         let mut schemas = steps.iter().map(|step| wire_schema(&step.schema(), &labels));
@@ -158,6 +207,8 @@ impl Engine {
         Ok(Plan {
             request: request.clone(),
             schema,
+            parsed: parsed.clone(),
+            budget: budget.clone(),
             view: binder.view,
             steps,
             effort,
@@ -165,12 +216,15 @@ impl Engine {
         })
     }
 
+    /// For a statement whose parameters have no values yet: their types, and the schema that it
+    /// will have with values of those types, unless that depends on the values.
     async fn describe_once(
         self: &Arc<Self>,
         request: &Request,
+        parsed: &Parsed,
     ) -> Result<(ExpectedTypes, Option<SchemaRef>)> {
-        let mut types = ExpectedTypes::unknown(request.parsed.parameters);
-        match &request.parsed.statement {
+        let mut types = ExpectedTypes::unknown(parsed.parameters);
+        match &parsed.statement {
             Statement::Query(query) | Statement::DescribeQuery(query) => {
                 types.learn_from_syntax(query)
             }
@@ -183,8 +237,8 @@ impl Engine {
             Statement::DescribeTable(_) => {}
         }
         let (binder, mut labels) =
-            (self.binder(&request.user, &request.settings), request.parsed.labels.clone());
-        let plan = match logical_plan(&binder, &request.parsed.statement, &mut labels).await {
+            (self.binder(&request.user, &request.settings), parsed.labels.clone());
+        let plan = match logical_plan(&binder, &parsed.statement, &mut labels).await {
             // With `AT (VERSION => ?)`, a table or column may exist only at the bound snapshot.
             Err(error)
                 if error == awaiting_values()
@@ -203,11 +257,6 @@ impl Engine {
         let found = types.guesses().find_map(with_types);
         let (types, typed) = found.unwrap_or((types, plan));
         Ok((types, Some(wire_schema(typed.schema().as_arrow(), &labels)?)))
-    }
-
-    /// A statement that fails before it runs is still one of the user's queries.
-    fn logging_failure<T>(&self, user: &Arc<str>, sql: &str, result: Result<T>) -> Result<T> {
-        result.inspect_err(|error| self.queries.start(user, sql).end(Some(error)))
     }
 }
 

@@ -22,6 +22,7 @@ pub struct Queries(Mutex<Log>);
 #[derive(Default)]
 struct Log {
     last_id: i64,
+    planning: usize,
     running: BTreeMap<i64, Query>,
     recent: VecDeque<Query>,
     outcomes: BTreeMap<&'static str, u64>,
@@ -44,25 +45,38 @@ pub struct Running {
     id: i64,
 }
 
+/// A statement that is being planned. It becomes one of the user's queries only if that fails.
+pub struct Planning {
+    queries: Arc<Queries>,
+    user: Arc<str>,
+    sql: Arc<str>,
+    started: Instant,
+}
+
 impl Queries {
+    pub fn plan(self: &Arc<Self>, user: &Arc<str>, sql: &Arc<str>) -> Planning {
+        self.0.lock().planning += 1;
+        let (user, sql) = (user.clone(), sql.clone());
+        Planning { queries: self.clone(), user, sql, started: Instant::now() }
+    }
+
     pub fn start(self: &Arc<Self>, user: &Arc<str>, sql: &str) -> Running {
-        let (user, sql, started_at) =
-            (user.clone(), shortened(sql), chrono::Utc::now().timestamp_micros());
+        self.started_at(Instant::now(), user, sql)
+    }
+
+    fn started_at(self: &Arc<Self>, started: Instant, user: &Arc<str>, sql: &str) -> Running {
+        let started_at = (chrono::Utc::now() - started.elapsed()).timestamp_micros();
+        let (user, sql) = (user.clone(), shortened(sql));
         let mut log = self.0.lock();
         log.last_id += 1;
         let id = log.last_id;
-        let query = Query {
-            id,
-            user,
-            sql,
-            started_at,
-            started: Instant::now(),
-            rows: 0,
-            bytes: 0,
-            end: None,
-        };
+        let query = Query { id, user, sql, started_at, started, rows: 0, bytes: 0, end: None };
         log.running.insert(id, query);
         Running { queries: self.clone(), id }
+    }
+
+    pub fn planning(&self) -> usize {
+        self.0.lock().planning
     }
 
     pub fn running(&self) -> usize {
@@ -100,6 +114,20 @@ impl Queries {
             ("bytes", ints(|query| query.bytes)),
             ("error", texts(|query| query.end.as_ref()?.2.as_deref())),
         ])
+    }
+}
+
+impl Planning {
+    pub fn end(&self, error: Option<&Error>) {
+        if error.is_some() {
+            self.queries.started_at(self.started, &self.user, &self.sql).end(error);
+        }
+    }
+}
+
+impl Drop for Planning {
+    fn drop(&mut self) {
+        self.queries.0.lock().planning -= 1;
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use datafusion::common::ScalarValue;
 
 use super::listing::Listing;
-use super::syntax::{Command, Statement};
+use super::syntax::{Command, Parsed, Statement};
 use super::time_travel::snapshot_of;
 use super::{Engine, Request};
 use crate::error::{Result, bail, error};
@@ -19,15 +19,19 @@ pub struct Settings {
 
 impl Engine {
     /// The settings after a statement that gives no rows.
-    pub async fn run_command(self: &Arc<Self>, request: &Request) -> Result<Settings> {
-        let Statement::Command(command) = &request.parsed.statement else {
+    pub(super) async fn settings_after(
+        self: &Arc<Self>,
+        request: &Request,
+        parsed: &Parsed,
+    ) -> Result<Settings> {
+        let Statement::Command(command) = &parsed.statement else {
             bail!(Invalid, "this statement gives rows; run it as a query, not as an update");
         };
         let mut settings = request.settings.clone();
         match command {
             Command::SetSnapshot(expr) => {
                 let mut binder = self.binder(&request.user, &settings);
-                binder.parameters = request.rows()?.last().cloned();
+                binder.parameters = request.rows(parsed)?.last().cloned();
                 let value = binder.constant(expr)?.unwrap_or(ScalarValue::Null);
                 settings.snapshot = self.find_snapshot(value).await?;
             }

@@ -127,7 +127,8 @@ async fn catch_up(engine: &Engine, writer: &Writer) {
 }
 
 async fn run(engine: &Arc<Engine>, sql: &str) -> Result<Vec<Vec<Option<i64>>>> {
-    let plan = engine.plan(&engine.parse(&"".into(), sql, Settings::default())?).await?;
+    let request = engine.request(&"".into(), sql, Settings::default())?;
+    let plan = engine.prepare(&request).await?.plan.unwrap();
     let batches: Vec<RecordBatch> = engine.execute(plan)?.try_collect().await?;
     let rows = batches.iter().flat_map(|batch| {
         let columns: Vec<Vec<_>> = batch

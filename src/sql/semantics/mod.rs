@@ -1,7 +1,6 @@
 //! Where Lakeflight's SQL differs from DataFusion's: nothing wraps, and nothing loses digits.
 
 mod arithmetic;
-mod bounded;
 mod casts;
 mod floats;
 mod function;
@@ -14,7 +13,6 @@ mod sum;
 mod times;
 
 pub use arithmetic::CheckArithmetic;
-pub use bounded::{GROWING_FUNCTIONS, bounded};
 pub use floats::WidenOperands;
 pub use function::function;
 pub use having::PushDownSafeFilter;

@@ -21,23 +21,6 @@ pub fn check_size(statement: &impl Visit) -> Result<()> {
     statement.visit(&mut Meter::default()).break_value().map_or(Ok(()), Err)
 }
 
-/// Whether it calls a function that can take long even on constants or a few rows.
-pub fn has_costly_call(statement: &impl Visit) -> bool {
-    const CHEAP: [&str; 12] = [
-        "abs", "at", "avg", "coalesce", "count", "length", "lower", "max", "min", "now", "sum",
-        "upper",
-    ];
-    let found = visit_expressions(statement, |expr| match expr {
-        Expr::Function(call)
-            if !CHEAP.contains(&call.name.to_string().to_ascii_lowercase().as_str()) =>
-        {
-            ControlFlow::Break(())
-        }
-        _ => ControlFlow::Continue(()),
-    });
-    found.is_break()
-}
-
 #[derive(Clone, Copy, Default)]
 struct Size {
     selects: usize,

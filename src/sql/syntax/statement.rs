@@ -22,7 +22,6 @@ pub struct Parsed {
     pub statement: Statement,
     pub parameters: usize,
     pub labels: Labels,
-    pub has_costly_call: bool,
 }
 
 #[derive(Debug)]
@@ -46,10 +45,15 @@ pub enum Command {
     Transaction,
 }
 
+impl Parsed {
+    pub fn is_command(&self) -> bool {
+        matches!(self.statement, Statement::Command(_))
+    }
+}
+
 pub fn parse(sql: &str) -> Result<Parsed> {
     let (mut statement, parameters) = parse_bounded(sql)?;
     let mut labels = Labels::default();
-    let has_costly_call = limits::has_costly_call(&statement);
     let command = Statement::Command;
     let statement = match &mut statement {
         ast::Statement::Query(query) => {
@@ -113,7 +117,7 @@ pub fn parse(sql: &str) -> Result<Parsed> {
              TABLES, SHOW SCHEMAS, USE and SET snapshot"
         ),
     };
-    Ok(Parsed { statement, parameters, labels, has_costly_call })
+    Ok(Parsed { statement, parameters, labels })
 }
 
 /// Parses a view's text. `translate` sees the query as it was written.
