@@ -8,6 +8,10 @@ extern crate allocation_hook;
 
 mod error;
 
+mod metering;
+
+mod secrets;
+
 mod format;
 
 mod store;

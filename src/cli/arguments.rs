@@ -32,9 +32,8 @@ pub enum Command {
     Import {
         source: String,
         catalog: String,
-        /// The PostgreSQL schema that holds the lake, if several do
-        #[arg(long, value_name = "NAME", env = "LAKEFLIGHT_SOURCE_SCHEMA")]
-        source_schema: Option<String>,
+        #[command(flatten)]
+        flags: SourceFlags,
     },
     /// Run a query, a script from standard input, or a shell
     Sql(SqlArguments),
@@ -42,7 +41,7 @@ pub enum Command {
     Verify {
         catalog: String,
         /// Where the lake's files are, instead of the place that it records
-        #[arg(long, value_name = "URL", env = "LAKEFLIGHT_DATA_PATH")]
+        #[arg(long, value_name = "URL", env = "LAKEFLIGHT_DATA_PATH", hide_env_values = true)]
         data_path: Option<String>,
         #[arg(long, default_value = "text")]
         format: LogFormat,
@@ -134,7 +133,7 @@ pub struct ClientTlsFlags {
 #[command(next_help_heading = "The lake")]
 pub struct LakeFlags {
     /// Where the lake's files are, instead of the place that it records
-    #[arg(long, value_name = "URL", env = "LAKEFLIGHT_DATA_PATH")]
+    #[arg(long, value_name = "URL", env = "LAKEFLIGHT_DATA_PATH", hide_env_values = true)]
     pub data_path: Option<String>,
     /// The catalog's name in SQL
     #[arg(long, env = "LAKEFLIGHT_NAME", default_value = "lake", value_parser = NonEmptyStringValueParser::new())]
@@ -142,9 +141,8 @@ pub struct LakeFlags {
     /// The schema of the catalog's own tables and views
     #[arg(long, value_name = "NAME", env = "LAKEFLIGHT_METADATA_SCHEMA", default_value = "ducklake", value_parser = NonEmptyStringValueParser::new())]
     pub metadata_schema: String,
-    /// The PostgreSQL schema that holds the source lake, if several do
-    #[arg(long, value_name = "NAME", env = "LAKEFLIGHT_SOURCE_SCHEMA")]
-    pub source_schema: Option<String>,
+    #[command(flatten)]
+    pub source: SourceFlags,
     /// How often to look for new commits
     #[arg(long, value_name = "TIME", env = "LAKEFLIGHT_POLL", default_value = "500ms", value_parser = period)]
     pub poll: Duration,
@@ -154,6 +152,16 @@ pub struct LakeFlags {
     /// Memory for all running queries; sorts and joins spill to disk beyond it
     #[arg(long, value_name = "SIZE", env = "LAKEFLIGHT_QUERY_MEMORY", default_value = "2GiB", value_parser = size)]
     pub query_memory: usize,
+}
+
+#[derive(Args)]
+pub struct SourceFlags {
+    /// The PostgreSQL schema that holds the source lake, if several do
+    #[arg(long, value_name = "NAME", env = "LAKEFLIGHT_SOURCE_SCHEMA")]
+    pub source_schema: Option<String>,
+    /// How long a PostgreSQL source may stay silent in the middle of a read
+    #[arg(long, value_name = "TIME", env = "LAKEFLIGHT_SOURCE_TIMEOUT", default_value = "5m", value_parser = period)]
+    pub source_timeout: Duration,
 }
 
 #[derive(Args)]

@@ -9,7 +9,7 @@ use super::output::say;
 use super::serve::{bind, in_memory, serve};
 use crate::error::{Result, error};
 use crate::ops::import;
-use crate::ops::source::Source;
+use crate::ops::source::{Source, SourceOptions};
 
 static LAKE: Dir = include_dir!("$CARGO_MANIFEST_DIR/examples/demo/lake");
 
@@ -22,7 +22,12 @@ pub async fn run(flags: ServerFlags) -> Result<()> {
     let directory =
         unpacked.map_err(|e| error!(Unavailable, "cannot unpack the demo lake: {e}"))?;
     let (source, location) = (directory.path().join("lake.sqlite"), in_memory());
-    import(&Source::parse(&source.to_string_lossy(), None)?, &location, Arc::new(())).await?;
+    import(
+        &Source::parse(&source.to_string_lossy(), &SourceOptions::default())?,
+        &location,
+        Arc::new(()),
+    )
+    .await?;
     serve(server, &flags, &location, None, greet).await
 }
 

@@ -4,17 +4,16 @@ use std::path::Path;
 
 use serde_json::json;
 
-use super::arguments::LogFormat;
+use super::arguments::{LogFormat, SourceFlags};
 use super::output::say;
 use super::progress::Bar;
+use super::targets;
 use crate::error::{Result, bail};
 use crate::format::key::hex;
-use crate::ops::source::Source;
 use crate::ops::{self, Finding, Severity};
-use crate::store::Location;
 
-pub async fn import(source: &str, schema: Option<&str>, catalog: &str) -> Result<()> {
-    let (source, location) = (Source::parse(source, schema)?, Location::parse(catalog)?);
+pub async fn import(source: &str, flags: &SourceFlags, catalog: &str) -> Result<()> {
+    let (source, location) = (targets::source(source, flags)?, targets::catalog(catalog)?);
     let synced = ops::import(&source, &location, Bar::new("Importing")).await?;
     let (snapshot, rows) = (synced.snapshot, synced.rows);
     match synced.changes {
@@ -26,7 +25,8 @@ pub async fn import(source: &str, schema: Option<&str>, catalog: &str) -> Result
 }
 
 pub async fn verify(catalog: &str, data_path: Option<String>, format: LogFormat) -> Result<()> {
-    let findings = ops::verify(&Location::parse(catalog)?, data_path).await?;
+    targets::check_data_path(data_path.as_deref())?;
+    let findings = ops::verify(&targets::catalog(catalog)?, data_path).await?;
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
     let warnings = findings.len() - errors;
     match format {
@@ -57,7 +57,7 @@ pub async fn verify(catalog: &str, data_path: Option<String>, format: LogFormat)
 }
 
 pub async fn repair(catalog: &str, yes: bool) -> Result<()> {
-    let findings = ops::repair(&Location::parse(catalog)?, yes).await?;
+    let findings = ops::repair(&targets::catalog(catalog)?, yes).await?;
     for finding in &findings {
         let remedy = finding
             .remedy
@@ -75,7 +75,7 @@ pub async fn repair(catalog: &str, yes: bool) -> Result<()> {
 }
 
 pub async fn upgrade(catalog: &str, yes: bool) -> Result<()> {
-    let location = Location::parse(catalog)?;
+    let location = targets::catalog(catalog)?;
     if !ops::needs_upgrade(&location).await? {
         return say!("{catalog} is in today's format already");
     }
@@ -97,13 +97,15 @@ pub async fn upgrade(catalog: &str, yes: bool) -> Result<()> {
 }
 
 pub async fn backup(catalog: &str, file: &Path) -> Result<()> {
+    targets::check("FILE", file)?;
     let (snapshot, rows) =
-        ops::backup(&Location::parse(catalog)?, file, &*Bar::new("Backing up")).await?;
+        ops::backup(&targets::catalog(catalog)?, file, &*Bar::new("Backing up")).await?;
     say!("{} holds snapshot {snapshot}: {rows} rows", file.display())
 }
 
 pub async fn restore(file: &Path, catalog: &str) -> Result<()> {
-    let restored = ops::restore(file, &Location::parse(catalog)?, &*Bar::new("Restoring")).await?;
+    targets::check("FILE", file)?;
+    let restored = ops::restore(file, &targets::catalog(catalog)?, &*Bar::new("Restoring")).await?;
     let already = if restored.changed { "" } else { " already" };
     say!("{catalog} is{already} restored, at snapshot {}", restored.snapshot)
 }

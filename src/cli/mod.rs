@@ -7,6 +7,7 @@ mod output;
 mod progress;
 mod serve;
 mod shell;
+mod targets;
 
 use std::io::IsTerminal;
 use std::path::Path;
@@ -25,7 +26,8 @@ use output::say;
 
 /// Runs the `lakeflight` program with this process's arguments.
 pub fn main() -> ExitCode {
-    let Arguments { command } = Arguments::parse();
+    let Arguments { command } =
+        Arguments::try_parse().unwrap_or_else(|error| targets::without_secrets(error).exit());
     start_logging(&command);
     // The main thread's stack is too small to plan deeply nested SQL.
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| {
@@ -56,8 +58,8 @@ async fn run(command: Command) -> Result<()> {
         Command::Demo { server } => demo::run(server).await,
         Command::Serve(arguments) => serve::run(arguments).await,
         Command::Sql(arguments) => shell::run(arguments).await,
-        Command::Import { source, catalog, source_schema } => {
-            maintain::import(&source, source_schema.as_deref(), &catalog).await
+        Command::Import { source, catalog, flags } => {
+            maintain::import(&source, &flags, &catalog).await
         }
         Command::Verify { catalog, data_path, format } => {
             maintain::verify(&catalog, data_path, format).await
@@ -67,6 +69,7 @@ async fn run(command: Command) -> Result<()> {
         Command::Backup { catalog, file } => maintain::backup(&catalog, &file).await,
         Command::Restore { file, catalog } => maintain::restore(&file, &catalog).await,
         Command::AddUser { file, name } => {
+            targets::check("FILE", &file)?;
             add_user(&file, &name, &read_password()?)?;
             say!("{name} can now log in to a server that has --users-file {}", file.display())
         }

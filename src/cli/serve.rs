@@ -8,7 +8,7 @@ use tokio::signal::unix::{SignalKind, signal};
 use super::arguments::{AccessFlags, LakeFlags, ServeArguments, ServerFlags};
 use super::output::say;
 use super::progress::Bar;
-use super::read_file;
+use super::targets;
 use crate::catalog::{Catalog, CatalogOptions};
 use crate::error::{Result, bail, error};
 use crate::flight::login::LoginOptions;
@@ -25,10 +25,9 @@ pub async fn run(arguments: ServeArguments) -> Result<()> {
             bail!(Invalid, "with --follow, give a directory or a bucket URL to keep the catalog in")
         }
         (true, None) => (in_memory(), Some(catalog)),
-        (false, follow) => (Location::parse(&catalog)?, follow),
+        (false, follow) => (targets::catalog(&catalog)?, follow),
     };
-    let source =
-        source.map(|text| Source::parse(&text, flags.lake.source_schema.as_deref())).transpose()?;
+    let source = source.map(|text| targets::source(&text, &flags.lake.source)).transpose()?;
     // Every check that needs no catalog comes before anything is created.
     let server = bind(&flags).await?;
     let follower = match &source {
@@ -59,7 +58,8 @@ pub async fn open_engine(
 }
 
 pub async fn bind(flags: &ServerFlags) -> Result<Server> {
-    let ServerFlags { access, budgets, .. } = flags;
+    let ServerFlags { access, budgets, lake, .. } = flags;
+    targets::check_data_path(lake.data_path.as_deref())?;
     let user = match (access.user.clone(), access.password.clone()) {
         (None, None) => None,
         (Some(user), Some(password))

@@ -11,6 +11,7 @@ use super::output::{print_result, say};
 use super::progress::Bar;
 use super::read_file;
 use super::serve::{in_memory, open_engine};
+use super::targets;
 use crate::error::{Result, error};
 use crate::flight::client::{Client, ClientTls, is_server_url};
 use crate::ops::import;
@@ -51,13 +52,13 @@ impl Session {
             }
             return Ok(Self::Remote(Box::new(client)));
         }
+        targets::check_data_path(lake.data_path.as_deref())?;
         let location = match Source::is_meant_by(target) {
             true => {
-                let (source, location) =
-                    (Source::parse(target, lake.source_schema.as_deref())?, in_memory());
+                let (source, location) = (targets::source(target, &lake.source)?, in_memory());
                 import(&source, &location, Bar::new("Importing")).await.map(|_| location)?
             }
-            false => Location::parse(target)?,
+            false => targets::catalog(target)?,
         };
         Ok(Self::Local(
             open_engine(&location, lake, EngineOptions::default()).await?,

@@ -156,3 +156,9 @@ pub fn bucket_store(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
         _ => bail!(Invalid, "{scheme}:// is not supported; use a directory, s3://, gs:// or az://"),
     }
 }
+
+/// The path, with a leading `~` as the home directory.
+pub fn in_home(path: &str) -> PathBuf {
+    let rest = path.strip_prefix("~/").or((path == "~").then_some(""));
+    rest.zip(std::env::home_dir()).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
+}

@@ -4,7 +4,7 @@ mod location;
 mod reader;
 mod writer;
 
-pub use location::{Location, bucket_store, manifest_id, split_bucket_url};
+pub use location::{Location, bucket_store, in_home, manifest_id, split_bucket_url};
 pub use reader::{Reader, Scan};
 pub use writer::{WriteMode, Writer, check_change};
 

@@ -3,13 +3,15 @@
 use std::fmt;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use super::Database;
 use super::duckdb::DuckDb;
-use super::postgres::Postgres;
-use super::postgres_settings::PostgresSettings;
-use super::sqlite::Sqlite;
+use super::postgres::{Postgres, PostgresSettings};
+use super::sqlite::{LONGEST_LOCK, Sqlite};
 use crate::error::{Result, bail, error};
+use crate::secrets::could_hold_secret;
+use crate::store::{in_home, split_bucket_url};
 
 #[derive(Clone)]
 pub struct Source(Kind);
@@ -21,24 +23,45 @@ enum Kind {
     Postgres(Box<PostgresSettings>),
 }
 
+/// Both are for PostgreSQL.
+#[derive(Clone)]
+pub struct SourceOptions {
+    /// Where the database keeps the lake's tables, if it has several lakes.
+    pub schema: Option<String>,
+    /// The longest that the server may stay silent.
+    pub timeout: Duration,
+}
+
+impl Default for SourceOptions {
+    fn default() -> Self {
+        Self { schema: None, timeout: Duration::MAX }
+    }
+}
+
 const PREFIXES: [&str; 7] =
     ["ducklake:", "sqlite:", "duckdb:", "postgres:", "postgresql:", "mysql:", "md:"];
 
 impl Source {
     /// Whether `text` names a source rather than a catalog, which is a directory or a bucket.
     pub fn is_meant_by(text: &str) -> bool {
+        let is_connection_string =
+            (text.contains("://") || text.contains("dbname=") || could_hold_secret(text))
+                && split_bucket_url(text).is_none()
+                && !Path::new(text).exists();
         PREFIXES.iter().any(|prefix| without(text.trim(), prefix).is_some())
             || Path::new(text).is_file()
+            || is_connection_string
     }
 
-    /// `schema` is where a PostgreSQL database keeps the lake's tables, if it has several.
-    pub fn parse(text: &str, schema: Option<&str>) -> Result<Self> {
+    /// No error repeats a text that could hold a password.
+    pub fn parse(text: &str, options: &SourceOptions) -> Result<Self> {
+        let schema = options.schema.as_deref();
         let text = text.trim();
         let text = text.strip_prefix('\'').and_then(|text| text.strip_suffix('\'')).unwrap_or(text);
         let text = without(text, "ducklake:").unwrap_or(text);
         if let Some(rest) = without(text, "postgres:").or_else(|| without(text, "postgresql:")) {
-            let settings =
-                PostgresSettings::parse(if rest.starts_with("//") { text } else { rest }, schema)?;
+            let text = if rest.starts_with("//") { text } else { rest };
+            let settings = PostgresSettings::parse(text, schema, options.timeout)?;
             return Ok(Self(Kind::Postgres(Box::new(settings))));
         }
         if let Some(prefix) =
@@ -49,30 +72,28 @@ impl Source {
                 "a {prefix} source is not supported; use SQLite, PostgreSQL or a DuckDB file"
             );
         }
-        if text.contains("password=") || text.contains("dbname=") {
+        let path = without(text, "sqlite:").or_else(|| without(text, "duckdb:")).unwrap_or(text);
+        if let Some((scheme, _)) = path.split_once("://").filter(|(s, _)| !s.contains(['=', '@'])) {
+            bail!(
+                Unsupported,
+                "a source cannot be a {scheme}:// URL; give a local file, or postgresql://user@db/lake"
+            );
+        }
+        if (could_hold_secret(path) || path.contains("dbname=")) && !in_home(path).is_file() {
             bail!(
                 Invalid,
                 "a PostgreSQL source starts with postgres:, as in 'postgres:dbname=lake'"
             );
         }
-        let path = without(text, "sqlite:").or_else(|| without(text, "duckdb:")).unwrap_or(text);
-        if let Some((scheme, _)) = path.split_once("://") {
-            bail!(
-                Unsupported,
-                "a source cannot be a {scheme}:// URL; give a local file or a PostgreSQL database"
-            );
-        }
         if schema.is_some() {
             bail!(Invalid, "--source-schema is only for a PostgreSQL source");
         }
-        let in_home =
-            path.strip_prefix("~/").zip(std::env::home_dir()).map(|(rest, home)| home.join(rest));
-        Self::file(in_home.unwrap_or_else(|| path.into()))
+        Self::file(in_home(path))
     }
 
-    /// Whether the lake's writers wait while a short transaction reads it.
-    pub fn blocks_writers(&self) -> bool {
-        matches!(self.0, Kind::Sqlite(_))
+    /// How long a transaction that is not long may last, as the lake's writers may wait for it.
+    pub fn longest_short_read(&self) -> Duration {
+        if matches!(self.0, Kind::Sqlite(_)) { LONGEST_LOCK } else { Duration::MAX }
     }
 
     pub(super) fn database(&self) -> Box<dyn Database> {
@@ -86,7 +107,7 @@ impl Source {
     /// A relative data path starts where its writer was run, which nothing records. This is the
     /// likeliest place that has it: beside the source, here, or above the source.
     pub fn base_directory(&self, data_path: &str) -> Option<String> {
-        if Path::new(data_path).is_absolute() || data_path.contains("://") {
+        if in_home(data_path).is_absolute() || data_path.contains("://") {
             return None;
         }
         let file = match &self.0 {

@@ -9,7 +9,6 @@ use crate::format::proto::inlined_value::Value;
 use crate::format::proto::{InlinedValue, InlinedValues};
 use crate::format::row::Cell;
 use crate::format::tables::{INLINED_DATA_TABLES, INLINED_ROW, Table};
-use crate::sql::syntax::quote_name;
 
 /// Row id, begin and end snapshot; or file id, position and snapshot. Version 1.1 renames them.
 const BOOKKEEPING_COLUMNS: usize = 3;
@@ -59,8 +58,7 @@ impl Reading {
         let stored = stored.ok_or_else(|| {
             error!(Invalid, "the table {name}, which holds inlined rows, is missing")
         })?;
-        let columns: Vec<Selected> =
-            stored.iter().map(|column| (quote_name(&column.name), column.is_blob)).collect();
+        let columns: Vec<Selected> = stored.iter().map(|column| column.selected.clone()).collect();
         let order = joined(columns[..2].iter().map(|(column, _)| format!("{column} NULLS FIRST")));
         let rest = format!("FROM {} ORDER BY {order}", self.database.table_name(name));
         let as_text = if self.database.casts_values() { Value::Text } else { Value::Literal };

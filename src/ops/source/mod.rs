@@ -4,11 +4,10 @@ mod address;
 mod duckdb;
 mod inlined;
 mod postgres;
-mod postgres_settings;
 mod reading;
 mod sqlite;
 
-pub use address::Source;
+pub use address::{Source, SourceOptions};
 pub use reading::{Entry, Reading, Subset};
 
 use std::collections::HashMap;
@@ -17,6 +16,7 @@ use std::sync::mpsc;
 use tokio::sync::oneshot;
 
 use crate::error::{Result, error};
+use crate::sql::syntax::quote_name;
 
 /// A value as a database gives it.
 #[derive(Clone, Copy, Debug)]
@@ -27,13 +27,27 @@ enum Raw<'a> {
     Bytes(&'a [u8]),
 }
 
+impl<'a> Raw<'a> {
+    fn of(bytes: Option<&'a [u8]>, is_blob: bool) -> Self {
+        let Some(bytes) = bytes else { return Self::Null };
+        str::from_utf8(bytes).ok().filter(|_| !is_blob).map_or(Self::Bytes(bytes), Self::Text)
+    }
+}
+
 /// What to select: an expression, and whether it is a blob. All else comes as integers or text.
 type Selected = (String, bool);
 
 #[derive(Clone, Debug)]
 struct SourceColumn {
     name: String,
-    is_blob: bool,
+    /// How to select its value whole.
+    selected: Selected,
+}
+
+impl SourceColumn {
+    fn plain(name: String, is_blob: bool) -> Self {
+        Self { selected: (quote_name(&name), is_blob), name }
+    }
 }
 
 /// What differs between SQLite, PostgreSQL and DuckDB.

@@ -24,7 +24,7 @@ fn in_checkout(path: &str) -> PathBuf {
 }
 
 fn source(path: &Path) -> Source {
-    Source::parse(path.to_str().unwrap(), None).unwrap()
+    Source::parse(path.to_str().unwrap(), &Default::default()).unwrap()
 }
 
 fn at(store: &Arc<InMemory>) -> Location {
