@@ -17,6 +17,8 @@ use crate::store::one_line;
 /// Values are printed in hex, so neither of these can be one.
 const NULL: &str = "-";
 const END: &str = "end";
+/// The machine's zone would drop the seconds of an old offset, and its locale picks a calendar.
+const TEXT_FORMS: &str = "SET TimeZone = 'UTC'; SET Calendar = 'gregorian'";
 
 pub struct DuckDb {
     path: PathBuf,
@@ -46,6 +48,22 @@ impl DuckDb {
     }
 }
 
+/// DuckDB prints a list of JSON without quotes, so that its elements cannot be told apart. As a
+/// list of text, they are quoted.
+fn column(name: &str, type_name: &str) -> SourceColumn {
+    let mut column = SourceColumn::plain(name.to_owned(), type_name == "BLOB");
+    // Every other part is the quoted name of a struct's field.
+    let parts = type_name.split('"').enumerate().map(|(at, part)| match at % 2 {
+        0 => part.replace("JSON[", "VARCHAR["),
+        _ => part.to_owned(),
+    });
+    let as_text = parts.collect::<Vec<_>>().join("\"");
+    if as_text != type_name {
+        column.selected.0 = format!("CAST({} AS {as_text})", column.selected.0);
+    }
+    column
+}
+
 fn failure(child: &mut Child) -> Error {
     let mut message = String::new();
     let _ = child.stderr.take().map(|mut errors| errors.read_to_string(&mut message));
@@ -66,7 +84,9 @@ impl Database for DuckDb {
     fn begin(&mut self, _: bool) -> Result<()> {
         let path = std::path::absolute(&self.path).map_err(|e| error!(Invalid, "{e}"))?;
         let mut command = Command::new("duckdb");
-        command.args(["-readonly", "-batch", "-bail", "-list", "-noheader", "-no-init"]).arg(path);
+        // An empty start-up file stands in for `~/.duckdbrc`; DuckDB 1.4 has no `-no-init`.
+        command.args(["-init", "/dev/null", "-readonly", "-batch", "-bail", "-list", "-noheader"]);
+        command.arg(path);
         let started =
             command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
         let mut child = started.map_err(|e| match e.kind() {
@@ -81,7 +101,9 @@ impl Database for DuckDb {
         let spill = std::env::temp_dir().join(format!("lakeflight-{:x}", rand::random::<u64>()));
         let spill = crate::sql::syntax::quote_text(&spill.to_string_lossy());
         self.run(
-            &format!("SET memory_limit = '512MB'; SET temp_directory = {spill}; BEGIN"),
+            &format!(
+                "SET memory_limit = '512MB'; SET temp_directory = {spill}; {TEXT_FORMS}; BEGIN"
+            ),
             &mut |_| Ok(()),
         )
     }
@@ -102,10 +124,7 @@ impl Database for DuckDb {
         let mut tables = HashMap::<_, Vec<_>>::new();
         self.select(&columns, rest, &mut |row| {
             if let [Raw::Text(table), Raw::Text(name), Raw::Text(kind)] = *row {
-                tables
-                    .entry(table.to_owned())
-                    .or_default()
-                    .push(SourceColumn { name: name.into(), is_blob: kind == "BLOB" });
+                tables.entry(table.to_owned()).or_default().push(column(name, kind));
             }
             Ok(())
         })?;
@@ -136,13 +155,10 @@ impl Database for DuckDb {
                 fields.collect::<Option<Vec<_>>>().filter(|fields| fields.len() == columns.len());
             let fields = fields
                 .ok_or_else(|| error!(Unavailable, "duckdb printed something that is no row"))?;
-            let raw = fields.iter().zip(columns).map(|(field, (_, is_blob))| match field {
-                None => Raw::Null,
-                Some(bytes) => str::from_utf8(bytes)
-                    .ok()
-                    .filter(|_| !is_blob)
-                    .map_or(Raw::Bytes(bytes), Raw::Text),
-            });
+            let raw = fields
+                .iter()
+                .zip(columns)
+                .map(|(field, (_, is_blob))| Raw::of(field.as_deref(), *is_blob));
             each(&raw.collect::<Vec<_>>())
         })
     }
