@@ -3,13 +3,12 @@
 //! Row counts guard the shortcut: if anything else has changed, the full comparison takes over.
 
 use std::collections::BTreeSet;
-use std::time::Duration;
 
 use super::Synced;
 use super::compare::compare;
 use super::identity::check_same_lake;
 use super::target::Target;
-use crate::error::Result;
+use crate::error::{Error, ErrorKind, Result};
 use crate::format::proto::HotKey;
 use crate::format::tables::{
     self, INLINED_DATA_TABLES, SNAPSHOT, SNAPSHOT_CHANGES, TABLE, TABLE_STATS, Table,
@@ -21,9 +20,6 @@ use crate::ops::tally::{Counters, adjust};
 /// Past this, reading everything costs no more.
 const MAX_NAMED_TABLES: usize = 500;
 
-/// DuckDB's commits wait five seconds for a lock. A slow store must not make them fail, so past
-/// this the full comparison takes over, which works on a copy.
-const LONGEST_LOCK: Duration = Duration::from_secs(3);
 /// Changes that touch only the rows of the table whose id follows.
 const TABLE_CHANGES: [&str; 6] = [
     "inserted_into_table",
@@ -40,10 +36,13 @@ pub async fn fast_sync(
     thread: &SourceThread,
     target: &mut Target,
 ) -> Result<Option<Synced>> {
-    let limit = if source.blocks_writers() { LONGEST_LOCK } else { Duration::MAX };
-    let compared = tokio::time::timeout(limit, compare_named(source, thread, target))
-        .await
-        .unwrap_or(Ok(None));
+    // A slow store or a slow read must not make the lake's commits fail, so past the limit the
+    // full comparison takes over, which works on a copy.
+    let comparing = compare_named(source, thread, target);
+    let compared = match tokio::time::timeout(source.longest_short_read(), comparing).await {
+        Ok(Err(Error { kind: ErrorKind::TimedOut, .. })) | Err(_) => Ok(None),
+        Ok(compared) => compared,
+    };
     thread.end_transaction().await?;
     let Some((changes, hot, count)) = compared? else { return Ok(None) };
     let synced = Synced {

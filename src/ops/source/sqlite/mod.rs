@@ -1,12 +1,15 @@
 //! A lake whose catalog is a SQLite file.
 
+mod lock;
+
+pub use lock::LONGEST_LOCK;
+
 use std::collections::HashMap;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rusqlite::backup::{Backup, StepResult};
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
@@ -14,22 +17,26 @@ use super::address::{beside, file_stamp};
 use super::{Database, Raw, Selected, SourceColumn};
 use crate::error::{Error, Result, bail, error};
 use crate::sql::syntax::quote_name;
+use lock::{ReadLock, Watchdog};
 
 const LOCK_WAIT: Duration = Duration::from_secs(10);
 
 pub struct Sqlite {
     path: PathBuf,
     connection: Option<Connection>,
-    /// When this took the lock that keeps the lake's writers from committing.
-    locked: Option<Instant>,
+    /// Set while the transaction keeps the lake's writers from committing.
+    lock: Option<(ReadLock, Watchdog)>,
 }
 
 impl Sqlite {
     pub fn new(path: &Path) -> Self {
-        Self { path: path.into(), connection: None, locked: None }
+        Self { path: path.into(), connection: None, lock: None }
     }
 
     fn connection(&self) -> Result<&Connection> {
+        if self.lock.as_ref().is_some_and(|(lock, _)| lock.is_overdue()) {
+            return Err(overdue());
+        }
         self.connection.as_ref().ok_or_else(|| error!(Internal, "no transaction is open"))
     }
 
@@ -55,15 +62,6 @@ impl Sqlite {
         }
         Ok(())
     }
-
-    fn report_unlock(&mut self) {
-        if let Some(locked) = self.locked.take() {
-            tracing::debug!(
-                lock_ms = locked.elapsed().as_millis() as u64,
-                "released the SQLite source"
-            );
-        }
-    }
 }
 
 impl Database for Sqlite {
@@ -81,18 +79,13 @@ impl Database for Sqlite {
         let mut connection =
             Connection::open_with_flags(&self.path, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
         connection.busy_timeout(LOCK_WAIT)?;
-        connection.execute_batch("BEGIN")?;
-        connection.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()))?;
+        let lock = ReadLock::take(&connection, LONGEST_LOCK)?;
         let journal: String = connection.query_row("PRAGMA journal_mode", [], |row| row.get(0))?;
-        self.locked = (journal != "wal").then(Instant::now);
-        if is_long && self.locked.is_some() {
-            // An empty name makes a temporary file, which goes even if the process is killed.
-            let mut copy = Connection::open("")?;
-            if Backup::new(&connection, &mut copy)?.step(-1)? != StepResult::Done {
-                bail!(Unavailable, "it is locked by a writer");
-            }
-            connection = copy;
-            self.report_unlock();
+        match (journal.as_str(), is_long) {
+            // In WAL mode, a reader holds up nobody.
+            ("wal", _) => lock.forget(),
+            (_, true) => connection = lock::copy(&connection, lock, || ())?,
+            (_, false) => self.lock = Some((lock, Watchdog::start(&connection, LONGEST_LOCK))),
         }
         // Sorting the larger tables is most of an import's work.
         connection.execute_batch("PRAGMA cache_size = -65536; PRAGMA threads = 2")?;
@@ -101,8 +94,7 @@ impl Database for Sqlite {
     }
 
     fn end(&mut self) {
-        self.connection = None;
-        self.report_unlock();
+        (self.connection, self.lock) = (None, None);
     }
 
     fn tables(&mut self) -> Result<HashMap<String, Vec<SourceColumn>>> {
@@ -112,10 +104,7 @@ impl Database for Sqlite {
         )?;
         let (mut rows, mut tables) = (statement.query([])?, HashMap::<_, Vec<_>>::new());
         while let Some(row) = rows.next()? {
-            tables
-                .entry(row.get(0)?)
-                .or_default()
-                .push(SourceColumn { name: row.get(1)?, is_blob: false });
+            tables.entry(row.get(0)?).or_default().push(SourceColumn::plain(row.get(1)?, false));
         }
         Ok(tables)
     }
@@ -162,12 +151,17 @@ fn first_bytes<const N: usize>(path: &Path) -> Result<[u8; N]> {
     read.map(|()| bytes).map_err(|e| error!(Unavailable, "{e}"))
 }
 
+fn overdue() -> Error {
+    error!(TimedOut, "the read would keep the lake's writers waiting too long")
+}
+
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
         match error.sqlite_error_code() {
             Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase) => {
                 error!(Corrupt, "{error}")
             }
+            Some(ErrorCode::OperationInterrupted) => overdue(),
             _ => error!(Unavailable, "{error}"),
         }
     }
