@@ -71,6 +71,13 @@ async fn compare_named(
     let Some(mut named) = named_tables(&notes).filter(|_| notes.len() == snapshots.len()) else {
         return Ok(None);
     };
+    // A snapshot that has expired since the last poll leaves a gap, and no note of what it changed.
+    let newest =
+        snapshots.last().map(|(key, value)| Counters::of_snapshot(key, value)).transpose()?;
+    let expected = difference.hot.current_snapshot_id + snapshots.len() as u64;
+    if newest.as_ref().is_some_and(|newest| newest.current_snapshot() != expected) {
+        return Ok(None);
+    }
     // Expiry makes no snapshot, but removes some.
     if !difference.counts_agree(vec![&SNAPSHOT, &SNAPSHOT_CHANGES]).await? {
         return Ok(None);
@@ -100,8 +107,7 @@ async fn compare_named(
 
     let Difference { mut hot, mut changes, .. } = difference;
     let count = changes.len() as u64;
-    if let Some((key, value)) = snapshots.last() {
-        let counters = Counters::of_snapshot(key, value)?;
+    if let Some(counters) = newest {
         hot.current_snapshot_id = counters.current_snapshot();
         changes.extend(counters.changes());
     }
