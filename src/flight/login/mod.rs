@@ -42,6 +42,8 @@ type Guesser = (Option<IpAddr>, Option<String>);
 pub struct Login {
     options: LoginOptions,
     signer: Signer,
+    /// Has `--token-key` itself, which signs the tokens of `lakeflight token`.
+    keyed: Option<Signer>,
     failures: Mutex<HashMap<Guesser, (Instant, u32)>>,
     checks: Arc<Semaphore>,
 }
@@ -55,15 +57,20 @@ impl LoginOptions {
 impl Login {
     pub fn new(options: LoginOptions) -> Result<Self> {
         options.users_file.as_deref().map(users_file::read_users).transpose()?;
-        let signer = match &options.token_key {
-            Some(key) => Signer::new(key.as_bytes())?,
-            None if options.is_required() => Signer::new(&rand::random::<[u8; 32]>())?,
+        let keyed =
+            options.token_key.as_ref().map(|key| Signer::new(key.as_bytes())).transpose()?;
+        let signer = match (&options.token_key, options.is_required()) {
+            (Some(key), true) => Signer::new(key.as_bytes())?,
+            (None, true) => Signer::new(&rand::random::<[u8; 32]>())?,
+            // Anyone gets such a token, so a server that has log-in and the same key must refuse it.
+            (Some(key), false) => Signer::new(format!("without log-in: {key}").as_bytes())?,
             // Such a token has no authority, and should keep its settings through a restart.
-            None => Signer::new(b"a token's checksum")?,
+            (None, false) => Signer::new(b"a token's checksum")?,
         };
         Ok(Self {
             options,
             signer,
+            keyed,
             failures: Mutex::default(),
             checks: Arc::new(Semaphore::new(CONCURRENT_CHECKS)),
         })
@@ -79,10 +86,8 @@ impl Login {
         let (scheme, value) =
             header.and_then(|header| header.trim().split_once(' ')).unwrap_or_default();
         if !self.options.is_required() {
-            return Ok(self
-                .signer
-                .claims(value)
-                .unwrap_or_else(|| Claims::new("", self.options.token_lifetime)));
+            let claims = self.signer.claims(value).or_else(|| self.keyed.as_ref()?.claims(value));
+            return Ok(claims.unwrap_or_else(|| Claims::new("", self.options.token_lifetime)));
         }
         match scheme.to_ascii_lowercase().as_str() {
             "bearer" => self.signer.claims(value).map_or_else(|| Err(unknown_token()), unexpired),

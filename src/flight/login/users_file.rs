@@ -1,6 +1,7 @@
 //! The users file: a line of `name:argon2-hash` for each user.
 
 use std::io::Write;
+use std::os::unix::fs::{MetadataExt, fchown};
 use std::path::Path;
 
 use argon2::Argon2;
@@ -46,7 +47,8 @@ pub fn verify(users: &[User], name: &str, password: &str) -> bool {
     })
 }
 
-/// Adds a user or replaces a password, and keeps every other line. Only the owner can read a new file.
+/// Adds a user or replaces a password, and keeps every other line, the owner and the mode.
+/// Only the owner can read a new file.
 pub fn add_user(path: &Path, name: &str, password: &str) -> Result<()> {
     if name.is_empty()
         || name != name.trim()
@@ -77,6 +79,11 @@ pub fn add_user(path: &Path, name: &str, password: &str) -> Result<()> {
         others.into_iter().try_for_each(|line| writeln!(file, "{line}"))?;
         writeln!(file, "{name}:{hash}")?;
         if let Ok(old) = path.metadata() {
+            // Root would otherwise take the file from the user that the server runs as.
+            let new = file.as_file().metadata()?;
+            if (new.uid(), new.gid()) != (old.uid(), old.gid()) {
+                fchown(file.as_file(), Some(old.uid()), Some(old.gid()))?;
+            }
             file.as_file().set_permissions(old.permissions())?;
         }
         file.as_file().sync_all()?;
