@@ -5,7 +5,7 @@ use std::fmt::Display;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}")]
+#[error("{}", printable(message))]
 pub struct Error {
     pub kind: ErrorKind,
     pub message: String,
@@ -96,6 +96,19 @@ impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
         error!(Internal, "{error}")
     }
+}
+
+/// The text with its control characters escaped, but for line breaks. Names and values come from
+/// the lake, and must not move a terminal's cursor.
+pub fn printable(text: &str) -> String {
+    let mut shown = String::with_capacity(text.len());
+    for letter in text.chars() {
+        match letter.is_control() && letter != '\n' {
+            true => shown.extend(letter.escape_default()),
+            false => shown.push(letter),
+        }
+    }
+    shown
 }
 
 /// An error's message and those of its sources, for libraries whose top message says little.

@@ -8,7 +8,7 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use futures::TryStreamExt;
 
 use super::arguments::ResultFormat;
-use crate::error::{Error, Result, error};
+use crate::error::{Error, Result, error, printable};
 use crate::lake::checked_cast;
 use crate::sql::Batches;
 
@@ -195,16 +195,8 @@ fn csv_line<'a>(cells: impl Iterator<Item = Option<&'a str>>) -> String {
     cells.map(field).collect::<Vec<_>>().join(",")
 }
 
-/// Control characters would move the terminal's cursor.
 fn table_cell(cell: Option<&str>) -> String {
-    let shown = |letter: char| {
-        if letter.is_control() && letter != '\n' {
-            letter.escape_default().collect()
-        } else {
-            letter.to_string()
-        }
-    };
-    cell.map_or("NULL".to_owned(), |text| text.chars().map(shown).collect())
+    printable(cell.unwrap_or("NULL"))
 }
 
 fn draw(names: &[&str], rows: Vec<Vec<String>>) -> Result<String> {
