@@ -8,8 +8,10 @@ use std::process::Command;
 
 use prost_types::field_descriptor_proto::Type;
 use prost_types::{FieldDescriptorProto, FileDescriptorProto};
+use protox::prost::Message;
 
 const FILES: [&str; 3] =
+    ["lakeflight/rows.proto", "lakeflight/rocklake.proto", "lakeflight/system.proto"];
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=proto");
@@ -17,10 +19,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     let out = PathBuf::from(std::env::var("OUT_DIR")?);
     let compiled = protox::compile(FILES, ["proto"])?;
     for file in &compiled.file {
+        if let Some(package @ ("rows" | "rocklake")) = file.package().strip_prefix("lakeflight.") {
             std::fs::write(out.join(format!("{package}_fields.rs")), field_lists(file)?)?;
         }
     }
     prost_build::Config::new().compile_fds(compiled)?;
+    let flight = protox::compile(["arrow/flight.proto"], ["proto"])?;
+    std::fs::write(out.join("flight.descriptor"), flight.encode_to_vec())?;
     build_allocation_hook(&out)
 }
 

@@ -228,12 +228,20 @@ pub struct BudgetFlags {
     pub query_timeout: Duration,
     #[arg(long, value_name = "SIZE", env = "LAKEFLIGHT_MAX_RESULT_SIZE", default_value = "64GiB", value_parser = size)]
     pub max_result_size: usize,
-    /// Running at once
+    /// Being planned or running at once
     #[arg(long, value_name = "COUNT", env = "LAKEFLIGHT_MAX_QUERIES", default_value_t = 256)]
     pub max_queries: usize,
+    /// At the limit, the oldest connection that has not logged in makes way for a new one
+    #[arg(
+        long,
+        value_name = "COUNT",
+        env = "LAKEFLIGHT_MAX_CONNECTIONS",
+        default_value_t = 10_000
+    )]
+    pub max_connections: usize,
     #[arg(long, value_name = "COUNT", env = "LAKEFLIGHT_MAX_SESSIONS", default_value_t = 10_000)]
     pub max_sessions: usize,
-    /// Open prepared statements in one session
+    /// Prepared statements that one session keeps; the least recently used makes way
     #[arg(long, value_name = "COUNT", env = "LAKEFLIGHT_MAX_PREPARED", default_value_t = 1000)]
     pub max_prepared: usize,
     #[arg(long, value_name = "SIZE", env = "LAKEFLIGHT_MAX_SQL_SIZE", default_value = "1MiB", value_parser = size)]
@@ -244,6 +252,9 @@ pub struct BudgetFlags {
     /// Past this lag, the health service lakeflight.Freshness fails
     #[arg(long, value_name = "TIME", env = "LAKEFLIGHT_MAX_LAG", default_value = "1m", value_parser = period)]
     pub max_lag: Duration,
+    /// How long a new connection may stay silent
+    #[arg(long, value_name = "TIME", env = "LAKEFLIGHT_HANDSHAKE_TIMEOUT", default_value = "10s", value_parser = period)]
+    pub handshake_timeout: Duration,
     /// How long a session may be idle
     #[arg(long, value_name = "TIME", env = "LAKEFLIGHT_SESSION_TIMEOUT", default_value = "1h", value_parser = period)]
     pub session_timeout: Duration,

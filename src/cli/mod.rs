@@ -10,7 +10,6 @@ mod shell;
 mod targets;
 
 use std::io::IsTerminal;
-use std::path::Path;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -112,8 +111,4 @@ fn read_password() -> Result<String> {
     };
     let password = password.map_err(|e| error!(Invalid, "cannot read the password: {e}"))?;
     Ok(password.trim_start_matches('\u{feff}').lines().next().unwrap_or_default().to_owned())
-}
-
-fn read_file(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|e| error!(Invalid, "cannot read {}: {e}", path.display()))
 }

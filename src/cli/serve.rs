@@ -12,7 +12,8 @@ use super::targets;
 use crate::catalog::{Catalog, CatalogOptions};
 use crate::error::{Result, bail, error};
 use crate::flight::login::LoginOptions;
-use crate::flight::{Lag, Server, ServerOptions, Tls};
+use crate::flight::tls::{Certificates, Key, Tls};
+use crate::flight::{Lag, Server, ServerOptions};
 use crate::ops::Follower;
 use crate::ops::source::Source;
 use crate::sql::{Engine, EngineOptions};
@@ -84,10 +85,12 @@ pub async fn bind(flags: &ServerFlags) -> Result<Server> {
         },
         allow_anonymous: access.allow_anonymous,
         tls: tls(access)?,
+        max_connections: budgets.max_connections,
         max_sessions: budgets.max_sessions,
         max_prepared: budgets.max_prepared,
         max_message_bytes: budgets.max_message_size,
         max_lag: budgets.max_lag,
+        handshake_timeout: budgets.handshake_timeout,
         session_timeout: budgets.session_timeout,
         drain_timeout: budgets.drain_timeout,
         keep_alive: budgets.keep_alive,
@@ -151,9 +154,12 @@ fn tls(flags: &AccessFlags) -> Result<Option<Tls>> {
     match (&flags.tls_cert, &flags.tls_key, &flags.tls_client_ca) {
         (None, None, None) => Ok(None),
         (Some(certificate), Some(key), client_ca) => Ok(Some(Tls {
-            certificate: read_file(certificate)?,
-            key: read_file(key)?,
-            client_ca: client_ca.as_deref().map(read_file).transpose()?,
+            certificate: Certificates::read("--tls-cert", certificate)?,
+            key: Key::read("--tls-key", key)?,
+            client_ca: client_ca
+                .as_deref()
+                .map(|path| Certificates::read("--tls-client-ca", path))
+                .transpose()?,
         })),
         _ => bail!(Invalid, "TLS needs both --tls-cert and --tls-key"),
     }

@@ -1,6 +1,7 @@
 //! `lakeflight sql`: one query, a script or a shell, against a catalog or a server.
 
 use std::io::IsTerminal;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustyline::DefaultEditor;
@@ -9,11 +10,11 @@ use rustyline::error::ReadlineError;
 use super::arguments::{ClientTlsFlags, ResultFormat, SqlArguments};
 use super::output::{print_result, say};
 use super::progress::Bar;
-use super::read_file;
 use super::serve::{in_memory, open_engine};
 use super::targets;
 use crate::error::{Result, error};
 use crate::flight::client::{Client, ClientTls, is_server_url};
+use crate::flight::tls::{Certificates, Key};
 use crate::ops::import;
 use crate::ops::source::Source;
 use crate::sql::syntax::{is_complete, split_script};
@@ -126,8 +127,14 @@ impl Session {
 
 impl ClientTlsFlags {
     pub fn read(&self) -> Result<ClientTls> {
-        let [authority, certificate, key] = [&self.tls_ca, &self.client_cert, &self.client_key]
-            .map(|file| file.as_deref().map(read_file).transpose());
-        Ok(ClientTls { authority: authority?, certificate_and_key: certificate?.zip(key?) })
+        let certificates = |flag, file: &Option<PathBuf>| {
+            file.as_deref().map(|file| Certificates::read(flag, file)).transpose()
+        };
+        let key = self.client_key.as_deref().map(|file| Key::read("--client-key", file));
+        Ok(ClientTls {
+            authority: certificates("--tls-ca", &self.tls_ca)?,
+            certificate_and_key: certificates("--client-cert", &self.client_cert)?
+                .zip(key.transpose()?),
+        })
     }
 }

@@ -4,26 +4,30 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::datatypes::SchemaRef;
+use arrow_flight::HandshakeRequest;
 use arrow_flight::error::FlightError;
 use arrow_flight::flight_service_client::FlightServiceClient;
 use arrow_flight::sql::client::FlightSqlServiceClient;
-use futures::{StreamExt, TryStreamExt};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use futures::{StreamExt, TryStreamExt, stream};
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint, Identity};
 use tonic_health::pb::HealthCheckRequest;
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
+use super::tls::{Certificates, Key};
 use crate::error::{Error, Result, bail, error, with_causes};
+use crate::secrets::could_hold_secret;
 use crate::sql::Batches;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// All in PEM.
 #[derive(Default)]
 pub struct ClientTls {
     /// Trusted instead of the system's authorities.
-    pub authority: Option<Vec<u8>>,
-    pub certificate_and_key: Option<(Vec<u8>, Vec<u8>)>,
+    pub authority: Option<Certificates>,
+    pub certificate_and_key: Option<(Certificates, Key)>,
 }
 
 pub struct Client {
@@ -42,7 +46,7 @@ impl Client {
         else {
             bail!(Invalid, "a server's URL is grpc://HOST:PORT or grpc+tls://HOST:PORT");
         };
-        if address.contains('@') {
+        if address.contains('@') || could_hold_secret(address) {
             bail!(Invalid, "give the user and password as --user and --password, not in the URL");
         }
         let failed = |e: tonic::transport::Error| {
@@ -55,12 +59,12 @@ impl Client {
         if is_tls {
             let mut config = match tls.authority {
                 Some(authority) => {
-                    ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority))
+                    ClientTlsConfig::new().ca_certificate(Certificate::from_pem(authority.text))
                 }
                 None => ClientTlsConfig::new().with_native_roots(),
             };
             if let Some((certificate, key)) = tls.certificate_and_key {
-                config = config.identity(Identity::from_pem(certificate, key));
+                config = config.identity(Identity::from_pem(certificate.text, key.text));
             }
             endpoint = endpoint.tls_config(config).map_err(failed)?;
         }
@@ -71,7 +75,17 @@ impl Client {
     }
 
     pub async fn log_in(&mut self, user: &str, password: &str) -> Result<()> {
-        Ok(self.flight.handshake(user, password).await.map(drop)?)
+        // arrow-flight's own handshake turns a refusal into the text of an IPC error.
+        let mut request = tonic::Request::new(stream::iter([HandshakeRequest::default()]));
+        let credentials = format!("Basic {}", STANDARD.encode(format!("{user}:{password}")));
+        let credentials = credentials.parse().map_err(|e| error!(Internal, "{e}"))?;
+        request.metadata_mut().insert("authorization", credentials);
+        let reply = self.flight.inner_mut().handshake(request).await?;
+        let header = reply.metadata().get("authorization").and_then(|value| value.to_str().ok());
+        if let Some(token) = header.and_then(|header| header.strip_prefix("Bearer ")) {
+            self.flight.set_token(token.to_owned());
+        }
+        Ok(())
     }
 
     pub async fn check_health(&self, service: String) -> Result<()> {

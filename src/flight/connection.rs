@@ -1,4 +1,4 @@
-//! Gives each TCP connection an identity. An address is none: a later client can get the same port.
+//! One client's connection, with an identity. An address is none: a later client can get the same port.
 
 use std::io::{self, IoSlice};
 use std::net::IpAddr;
@@ -6,33 +6,82 @@ use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
+use rustls::pki_types::CertificateDer;
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf};
 use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
 use tonic::transport::server::Connected;
 
 use super::gathering::Gathering;
+use super::places::{Eviction, Place};
 
-#[derive(Debug)]
+/// The length of the preface with which every HTTP/2 client begins.
+const PREFACE_BYTES: usize = 24;
+
 pub struct Connection {
     pub peer: Option<IpAddr>,
+    /// The client's, under mutual TLS.
+    pub certificate: Option<CertificateDer<'static>>,
     /// The session of calls that bring neither a session token nor a cookie.
     pub session: Mutex<u128>,
+    pub place: Place,
 }
 
 pub struct Socket {
-    stream: Gathering<TcpStream>,
+    /// Already read from `stream`, and to be read again.
+    preface: Bytes,
+    stream: Pin<Box<dyn Stream>>,
+    eviction: Eviction,
     connection: Arc<Connection>,
 }
 
-impl From<TcpStream> for Socket {
-    fn from(stream: TcpStream) -> Self {
+trait Stream: AsyncRead + AsyncWrite + Send {}
+impl<S: AsyncRead + AsyncWrite + Send> Stream for S {}
+
+impl Socket {
+    /// Waits for the client's TLS handshake, if there is to be one, and for its first words.
+    pub async fn greet(
+        stream: TcpStream,
+        tls: Option<TlsAcceptor>,
+        (place, mut eviction): (Place, Eviction),
+    ) -> io::Result<Self> {
+        stream.set_nodelay(true)?;
         let peer = stream.peer_addr().ok().map(|address| address.ip());
-        Self {
-            stream: Gathering::new(stream),
-            connection: Arc::new(Connection { peer, session: Mutex::new(rand::random()) }),
+        let greeting = async {
+            let (mut stream, certificate): (Pin<Box<dyn Stream>>, _) = match tls {
+                Some(tls) => {
+                    let stream = tls.accept(Gathering::new(stream)).await?;
+                    let chain = stream.get_ref().1.peer_certificates();
+                    let certificate = chain.and_then(|chain| chain.first().cloned());
+                    (Box::pin(stream), certificate)
+                }
+                None => (Box::pin(Gathering::new(stream)), None),
+            };
+            let mut preface = vec![0; PREFACE_BYTES];
+            stream.read_exact(&mut preface).await?;
+            io::Result::Ok((stream, certificate, preface.into()))
+        };
+        let (stream, certificate, preface) = tokio::select! {
+            greeted = greeting => greeted?,
+            () = &mut eviction => return Err(evicted()),
+        };
+        let session = Mutex::new(rand::random());
+        let connection = Arc::new(Connection { peer, certificate, session, place });
+        Ok(Self { preface, stream, eviction, connection })
+    }
+
+    fn stream(&mut self, cx: &mut Context) -> io::Result<Pin<&mut dyn Stream>> {
+        match Pin::new(&mut self.eviction).poll(cx) {
+            Poll::Ready(()) => Err(evicted()),
+            Poll::Pending => Ok(self.stream.as_mut()),
         }
     }
+}
+
+fn evicted() -> io::Error {
+    io::ErrorKind::ConnectionAborted.into()
 }
 
 impl Connected for Socket {
@@ -49,7 +98,12 @@ impl AsyncRead for Socket {
         cx: &mut Context,
         buffer: &mut ReadBuf,
     ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_read(cx, buffer)
+        if self.preface.is_empty() {
+            return self.stream(cx)?.poll_read(cx, buffer);
+        }
+        let length = self.preface.len().min(buffer.remaining());
+        buffer.put_slice(&self.preface.split_to(length));
+        Poll::Ready(Ok(()))
     }
 }
 
@@ -59,7 +113,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context,
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write(cx, bytes)
+        self.stream(cx)?.poll_write(cx, bytes)
     }
 
     fn poll_write_vectored(
@@ -67,7 +121,7 @@ impl AsyncWrite for Socket {
         cx: &mut Context,
         slices: &[IoSlice],
     ) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.stream).poll_write_vectored(cx, slices)
+        self.stream(cx)?.poll_write_vectored(cx, slices)
     }
 
     fn is_write_vectored(&self) -> bool {
@@ -75,10 +129,10 @@ impl AsyncWrite for Socket {
     }
 
     fn poll_flush(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_flush(cx)
+        self.stream(cx)?.poll_flush(cx)
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, cx: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.stream).poll_shutdown(cx)
+        self.stream(cx)?.poll_shutdown(cx)
     }
 }

@@ -37,6 +37,13 @@ impl Calls {
     pub fn start(&self, method: &'static str) -> Call<'_> {
         Call { calls: self, method, code: Code::Cancelled }
     }
+
+    /// Counts a call that reached no handler. A client can send any path, and each would be a label.
+    pub fn refused(&self, path: &str, code: Code) {
+        let method = path.rsplit('/').next();
+        let known = METHODS.into_iter().find(|&known| Some(known) == method);
+        drop(known.map(|method| Call { calls: self, method, code }));
+    }
 }
 
 impl Call<'_> {

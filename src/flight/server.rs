@@ -4,20 +4,19 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow_flight::flight_service_server::FlightServiceServer;
-use futures::TryStreamExt;
 use tokio::net::TcpListener;
-use tonic::transport::server::TcpIncoming;
-use tonic::transport::{Certificate, Identity, ServerTlsConfig};
+use tokio_rustls::TlsAcceptor;
 use tonic_health::ServingStatus;
 use tonic_health::server::{HealthReporter, health_reporter};
 
-use super::connection::Socket;
+use super::gate::Gate;
+use super::listener::connections;
 use super::login::{Login, LoginOptions};
 use super::metrics;
 use super::service::Service;
 use super::sessions::Sessions;
 use super::tickets::Tickets;
+use super::tls::Tls;
 use crate::error::{Result, bail, error, with_causes};
 use crate::sql::Engine;
 
@@ -26,6 +25,9 @@ use crate::sql::Engine;
 const FRESHNESS: &str = "lakeflight.Freshness";
 const SERVICES: [&str; 2] = ["", "arrow.flight.protocol.FlightService"];
 const HOUSEKEEPING: Duration = Duration::from_millis(250);
+/// Health and reflection need no log-in, and their requests hold only a name.
+const MAX_OPEN_MESSAGE_BYTES: usize = 4096;
+const FLIGHT_DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/flight.descriptor"));
 
 /// How long ago the served state was last known to be the newest.
 pub type Lag = Arc<dyn Fn() -> Duration + Send + Sync>;
@@ -36,26 +38,21 @@ pub struct ServerOptions {
     pub login: LoginOptions,
     pub allow_anonymous: bool,
     pub tls: Option<Tls>,
+    pub max_connections: usize,
     pub max_sessions: usize,
     pub max_prepared: usize,
     pub max_message_bytes: usize,
     pub max_lag: Duration,
+    pub handshake_timeout: Duration,
     pub session_timeout: Duration,
     pub drain_timeout: Duration,
     pub keep_alive: Duration,
 }
 
-/// All in PEM.
-pub struct Tls {
-    pub certificate: Vec<u8>,
-    pub key: Vec<u8>,
-    pub client_ca: Option<Vec<u8>>,
-}
-
 /// A server that has its ports and has passed its checks, but serves nothing yet.
 pub struct Server {
     options: ServerOptions,
-    transport: tonic::transport::Server,
+    tls: Option<TlsAcceptor>,
     login: Login,
     listener: TcpListener,
     metrics_listener: Option<TcpListener>,
@@ -64,30 +61,12 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn bind(options: ServerOptions) -> Result<Self> {
+    pub async fn bind(mut options: ServerOptions) -> Result<Self> {
         let login = Login::new(options.login.clone())?;
-        // Pings find the clients that vanished, whose queries would otherwise run on.
-        let mut transport = tonic::transport::Server::builder()
-            .http2_keepalive_interval(Some(Duration::from_secs(60)))
-            .http2_keepalive_timeout(Some(Duration::from_secs(60)))
-            .max_concurrent_streams(1024);
-        if let Some(Tls { certificate, key, client_ca }) = &options.tls {
-            let mut tls = ServerTlsConfig::new().identity(Identity::from_pem(certificate, key));
-            if let Some(authority) = client_ca {
-                tls = tls.client_ca_root(Certificate::from_pem(authority));
-            }
-            transport =
-                transport.tls_config(tls.timeout(Duration::from_secs(30))).map_err(|e| {
-                    error!(
-                        Invalid,
-                        "cannot use --tls-cert, --tls-key and --tls-client-ca: {}",
-                        with_causes(&e)
-                    )
-                })?;
-        }
-        let (listener, address) = listen(&options.listen, "--listen").await?;
         let has_login =
             login.is_required() || options.tls.as_ref().is_some_and(|tls| tls.client_ca.is_some());
+        let tls = options.tls.take().map(Tls::acceptor).transpose()?;
+        let (listener, address) = listen(&options.listen, "--listen").await?;
         if !address.ip().is_loopback() && !has_login && !options.allow_anonymous {
             bail!(
                 Invalid,
@@ -96,7 +75,7 @@ impl Server {
                 options.listen
             );
         }
-        if !address.ip().is_loopback() && login.is_required() && options.tls.is_none() {
+        if !address.ip().is_loopback() && login.is_required() && tls.is_none() {
             tracing::warn!(
                 "passwords and tokens cross the network unencrypted; set --tls-cert and --tls-key"
             );
@@ -105,12 +84,12 @@ impl Server {
             Some(wanted) => Some(listen(wanted, "--metrics-listen").await?).unzip(),
             None => (None, None),
         };
-        Ok(Self { options, transport, login, listener, metrics_listener, address, metrics_address })
+        Ok(Self { options, tls, login, listener, metrics_listener, address, metrics_address })
     }
 
     /// Once `stop` ends, takes no new call, and waits for the running ones up to the drain timeout.
     pub async fn serve(
-        mut self,
+        self,
         engine: Arc<Engine>,
         lag: Lag,
         stop: impl Future<Output = ()>,
@@ -141,12 +120,33 @@ impl Server {
             });
         }
 
-        let flight = FlightServiceServer::from_arc(service)
-            .max_decoding_message_size(options.max_message_bytes);
-        let sockets =
-            TcpIncoming::from(self.listener).with_nodelay(Some(true)).map_ok(Socket::from);
+        let sockets = connections(
+            self.listener,
+            self.tls,
+            options.max_connections,
+            options.handshake_timeout,
+        );
         let (stopping, stopped) = tokio::sync::oneshot::channel();
-        let router = self.transport.add_service(flight).add_service(health_service);
+        let reflection = || {
+            tonic_reflection::server::Builder::configure()
+                .register_encoded_file_descriptor_set(FLIGHT_DESCRIPTOR)
+                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+        };
+        let malformed = |e| error!(Internal, "cannot describe the services: {e}");
+        let limit = MAX_OPEN_MESSAGE_BYTES;
+        // Pings find the clients that vanished, whose queries would otherwise run on.
+        let router = tonic::transport::Server::builder()
+            .http2_keepalive_interval(Some(Duration::from_secs(60)))
+            .http2_keepalive_timeout(Some(Duration::from_secs(60)))
+            .max_concurrent_streams(1024)
+            .add_service(Gate(service))
+            .add_service(health_service.max_decoding_message_size(limit))
+            .add_service(
+                reflection().build_v1().map_err(malformed)?.max_decoding_message_size(limit),
+            )
+            .add_service(
+                reflection().build_v1alpha().map_err(malformed)?.max_decoding_message_size(limit),
+            );
         let serving = router.serve_with_incoming_shutdown(sockets, async {
             stop.await;
             tracing::info!("draining");

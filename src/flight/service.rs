@@ -1,4 +1,4 @@
-//! The Flight RPCs. Each passes through one gate, which authenticates it and finds its session.
+//! The Flight RPCs, for callers that the [gate](super::gate) has let in.
 
 use std::pin::Pin;
 use std::sync::Arc;
@@ -10,9 +10,7 @@ use arrow_flight::{
     HandshakeRequest, HandshakeResponse, PollInfo, PutResult, SchemaResult, Ticket,
 };
 use futures::stream::{self, Abortable, BoxStream, StreamExt, TryStreamExt};
-use sha2::{Digest, Sha256};
 use tonic::metadata::MetadataMap;
-use tonic::transport::server::TlsConnectInfo;
 use tonic::{Request, Response, Status, Streaming};
 
 use super::actions::ACTIONS;
@@ -23,8 +21,7 @@ use super::metrics::Calls;
 use super::sessions::{Caller, Sessions};
 use super::tickets::Tickets;
 use crate::error::error;
-use crate::format::key::hex;
-use crate::sql::Engine;
+use crate::sql::{Engine, Settings, retry_if_changed};
 
 const COOKIE: &str = "lakeflight_session";
 /// A reply waits this long for its first rows, so that a lookup's goes out in one write.
@@ -44,7 +41,8 @@ pub struct Service {
 }
 
 impl Service {
-    async fn gate<T, R>(
+    /// Finds the call's session, and answers with the token and the cookie that name it.
+    async fn in_session<T, R>(
         &self,
         method: &'static str,
         request: Request<T>,
@@ -53,15 +51,19 @@ impl Service {
         let (headers, extensions, message) = request.into_parts();
         let mut call = self.calls.start(method);
         let reply = async {
-            let (claims, connection) = self.identify(&headers, &extensions).await?;
+            let Identity { claims, connection } = identity(extensions)?;
             let minted = claims.session.as_slice().try_into().ok().map(u128::from_be_bytes);
             let (named, carried) =
                 (minted.or_else(|| cookie(&headers)), claims.settings.clone().unwrap_or_default());
-            let caller =
+            let mut caller =
                 self.sessions.caller(claims.user.as_str().into(), named, carried, &connection);
             // Actions decide for themselves, so that the one error is not spent on tidying up.
             if !matches!(method, "DoAction" | "DoGet") {
                 self.sessions.check_not_lost(&caller)?;
+            }
+            // A ticket names its own schema.
+            if caller.settings.schema.is_none() && method != "DoGet" {
+                caller.settings.schema = self.default_schema(&headers).await?;
             }
             let mut response = Response::new(answer(&caller, message).await?);
             // ADBC takes its token from any reply.
@@ -81,24 +83,14 @@ impl Service {
         call.end(reply.await)
     }
 
-    async fn identify(
-        &self,
-        headers: &MetadataMap,
-        extensions: &http::Extensions,
-    ) -> Result<(Claims, Arc<Connection>), Status> {
-        let tls = extensions.get::<TlsConnectInfo<Arc<Connection>>>();
-        let connection = extensions.get::<Arc<Connection>>().or(tls.map(TlsConnectInfo::get_ref));
-        let connection = connection.ok_or_else(|| error!(Internal, "a call has no connection"))?;
-        let header = headers.get("authorization").and_then(|value| value.to_str().ok());
-        let mut claims = self.login.identify(header, connection.peer).await?;
-        // With mutual TLS and no other log-in, each certificate is a user.
-        if let Some(certificate) =
-            tls.and_then(TlsConnectInfo::peer_certs).and_then(|chain| chain.first().cloned())
-            && !self.login.is_required()
-        {
-            claims.user = format!("certificate {}", hex(&Sha256::digest(&certificate)[..16]));
-        }
-        Ok((claims, connection.clone()))
+    /// JDBC never sends the schema that it is set to, but sends a URL's `schema` as a header.
+    async fn default_schema(&self, headers: &MetadataMap) -> Result<Option<String>, Status> {
+        let Some(header) = headers.get("schema").filter(|name| !name.is_empty()) else {
+            return Ok(None);
+        };
+        let name = String::from_utf8_lossy(header.as_encoded_bytes());
+        let newest = Settings::default();
+        Ok(Some(retry_if_changed(|| self.engine.find_schema(&newest, &name)).await?))
     }
 
     async fn stream(&self, caller: &Caller, sealed: Ticket) -> Result<Replies<FlightData>, Status> {
@@ -119,6 +111,10 @@ impl Service {
         let rows = Abortable::new(rows, while_sending).chain(end.filter_map(std::future::ready));
         Ok(with_header(schema, rows.boxed(), self.keep_alive).err_into().boxed())
     }
+}
+
+fn identity(mut extensions: http::Extensions) -> Result<Identity, Status> {
+    Ok(extensions.remove().ok_or_else(|| error!(Internal, "a call went round the gate"))?)
 }
 
 fn cookie(headers: &MetadataMap) -> Option<u128> {
@@ -159,9 +155,9 @@ impl FlightService for Service {
         &self,
         request: Request<Streaming<HandshakeRequest>>,
     ) -> Reply<Self::HandshakeStream> {
-        let (headers, extensions, _) = request.into_parts();
+        let (_, extensions, _) = request.into_parts();
         let mut call = self.calls.start("Handshake");
-        let reply = self.identify(&headers, &extensions).await.and_then(|(claims, _)| {
+        let reply = identity(extensions).and_then(|Identity { claims, .. }| {
             let token = self.login.mint(claims);
             let mut response = Response::new(replies([HandshakeResponse {
                 protocol_version: 0,
@@ -174,7 +170,7 @@ impl FlightService for Service {
     }
 
     async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
-        self.gate("GetFlightInfo", request, async |caller, descriptor| {
+        self.in_session("GetFlightInfo", request, async |caller, descriptor| {
             self.flight_info(caller, descriptor).await
         })
         .await
@@ -182,7 +178,7 @@ impl FlightService for Service {
 
     /// A query runs in DoGet, so its one endpoint is known at the first poll.
     async fn poll_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<PollInfo> {
-        self.gate("PollFlightInfo", request, async |caller, descriptor| {
+        self.in_session("PollFlightInfo", request, async |caller, descriptor| {
             let info = Some(self.flight_info(caller, descriptor).await?);
             Ok(PollInfo { info, progress: Some(1.0), ..PollInfo::default() })
         })
@@ -190,25 +186,26 @@ impl FlightService for Service {
     }
 
     async fn get_schema(&self, request: Request<FlightDescriptor>) -> Reply<SchemaResult> {
-        self.gate("GetSchema", request, async |caller, descriptor| {
+        self.in_session("GetSchema", request, async |caller, descriptor| {
             Ok(SchemaResult { schema: schema_bytes(&*self.schema(caller, &descriptor).await?)? })
         })
         .await
     }
 
     async fn do_get(&self, request: Request<Ticket>) -> Reply<Self::DoGetStream> {
-        self.gate("DoGet", request, async |caller, ticket| self.stream(caller, ticket).await).await
+        self.in_session("DoGet", request, async |caller, ticket| self.stream(caller, ticket).await)
+            .await
     }
 
     async fn do_put(&self, request: Request<Streaming<FlightData>>) -> Reply<Self::DoPutStream> {
-        self.gate("DoPut", request, async |caller, data| {
+        self.in_session("DoPut", request, async |caller, data| {
             Ok(replies([PutResult { app_metadata: self.put(caller, data).await?.into() }]))
         })
         .await
     }
 
     async fn do_action(&self, request: Request<Action>) -> Reply<Self::DoActionStream> {
-        self.gate("DoAction", request, async |caller, action| {
+        self.in_session("DoAction", request, async |caller, action| {
             Ok(replies(self.action(caller, action).await?.map(arrow_flight::Result::new)))
         })
         .await
@@ -219,20 +216,20 @@ impl FlightService for Service {
             r#type: name.into(),
             description: text.into(),
         };
-        self.gate("ListActions", request, async |_, _| Ok(replies(ACTIONS.map(action)))).await
+        self.in_session("ListActions", request, async |_, _| Ok(replies(ACTIONS.map(action)))).await
     }
 
     async fn list_flights(&self, request: Request<Criteria>) -> Reply<Self::ListFlightsStream> {
         let refusal =
             Status::unimplemented("this is a Flight SQL server; list its tables with GetTables");
-        self.gate("ListFlights", request, async |_, _| Err(refusal)).await
+        self.in_session("ListFlights", request, async |_, _| Err(refusal)).await
     }
 
     async fn do_exchange(
         &self,
         request: Request<Streaming<FlightData>>,
     ) -> Reply<Self::DoExchangeStream> {
-        self.gate("DoExchange", request, async |_, _| {
+        self.in_session("DoExchange", request, async |_, _| {
             Err(Status::unimplemented("DoExchange is not supported"))
         })
         .await

@@ -1,0 +1,89 @@
+//! Certificates and keys from PEM files, and the server's TLS.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use rustls::pki_types::pem::{self, PemObject};
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use rustls::{RootCertStore, ServerConfig};
+use tokio_rustls::TlsAcceptor;
+
+use crate::error::{Error, Result, error};
+
+/// A file that was found to hold PEM of the wanted kind.
+pub struct Pem<T> {
+    pub text: Vec<u8>,
+    content: T,
+}
+
+pub type Certificates = Pem<Vec<CertificateDer<'static>>>;
+pub type Key = Pem<PrivateKeyDer<'static>>;
+
+pub struct Tls {
+    pub certificate: Certificates,
+    pub key: Key,
+    pub client_ca: Option<Certificates>,
+}
+
+impl Certificates {
+    pub fn read(flag: &str, path: &Path) -> Result<Self> {
+        read(flag, path, "certificate", |text| {
+            let found = CertificateDer::pem_slice_iter(text).collect::<Result<Vec<_>, _>>()?;
+            if found.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(found) }
+        })
+    }
+}
+
+impl Key {
+    pub fn read(flag: &str, path: &Path) -> Result<Self> {
+        read(flag, path, "unencrypted private key", PrivateKeyDer::from_pem_slice)
+    }
+}
+
+impl Tls {
+    pub fn acceptor(self) -> Result<TlsAcceptor> {
+        let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+        let builder = ServerConfig::builder_with_provider(provider.clone())
+            .with_safe_default_protocol_versions()
+            .map_err(unusable("TLS"))?;
+        let builder = match self.client_ca {
+            None => builder.with_no_client_auth(),
+            Some(authorities) => {
+                let mut roots = RootCertStore::empty();
+                roots.add_parsable_certificates(authorities.content);
+                let verifier = WebPkiClientVerifier::builder_with_provider(roots.into(), provider);
+                builder.with_client_cert_verifier(
+                    verifier.build().map_err(unusable("--tls-client-ca"))?,
+                )
+            }
+        };
+        let mut config = builder
+            .with_single_cert(self.certificate.content, self.key.content)
+            .map_err(unusable("--tls-cert and --tls-key"))?;
+        config.alpn_protocols = vec![b"h2".to_vec()];
+        Ok(Arc::new(config).into())
+    }
+}
+
+fn read<T>(
+    flag: &str,
+    path: &Path,
+    wanted: &str,
+    parse: impl FnOnce(&[u8]) -> Result<T, pem::Error>,
+) -> Result<Pem<T>> {
+    let name = path.display();
+    let mut text =
+        std::fs::read(path).map_err(|e| error!(Invalid, "cannot read {name} ({flag}): {e}"))?;
+    if text.starts_with("\u{feff}".as_bytes()) {
+        text.drain(..'\u{feff}'.len_utf8());
+    }
+    // The parser's own message can quote a line of a key.
+    let content =
+        parse(&text).map_err(|_| error!(Invalid, "{name} ({flag}) holds no {wanted} in PEM"))?;
+    Ok(Pem { text, content })
+}
+
+fn unusable<E: std::fmt::Display>(what: &str) -> impl FnOnce(E) -> Error {
+    move |cause| error!(Invalid, "cannot use {what}: {cause}")
+}
