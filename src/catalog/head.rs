@@ -4,7 +4,7 @@ use crate::error::{Result, bail};
 use crate::format::key::KeyRange;
 use crate::format::proto::{CommitRecord, HotKey, Origin};
 use crate::format::system::{self, Format};
-use crate::store::Reader;
+use crate::store::{Reader, is_recorded, lost_commit};
 
 const OLD_SNAPSHOT_TAG: u8 = 0x02;
 
@@ -77,6 +77,10 @@ impl Head {
         let mut touched = Vec::new();
         for generation in old.hot.generation + 1..=self.hot.generation {
             let value = reader.get(&system::commit_key(generation)).await?;
+            // A later commit may have expired the record since this head was read.
+            if value.is_none() && is_recorded(generation, read_hot_key(reader).await?.generation) {
+                return Err(lost_commit(generation));
+            }
             let Some(Ok(record)) = value.map(|v| system::decode_message::<CommitRecord>(&v)) else {
                 return Ok(everything);
             };

@@ -23,7 +23,7 @@ pub use rows::{Row, Rows, is_versioned, visibility};
 pub use view::{Held, View};
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -35,6 +35,15 @@ use cache::Cache;
 
 /// How many commits a view can fall behind before all of its reads count as changed.
 const LOGGED_COMMITS: usize = 256;
+
+const CATCH_UP_WAIT: Duration = Duration::from_secs(10);
+
+/// What copies a source into the catalog.
+#[async_trait::async_trait]
+pub trait CatchUp: Send + Sync {
+    /// Returns when a look at the source that began after this call has ended.
+    async fn catch_up(&self);
+}
 
 #[derive(Clone, Debug)]
 pub struct CatalogOptions {
@@ -53,7 +62,7 @@ impl Default for CatalogOptions {
 }
 
 pub struct Catalog {
-    reader: Reader,
+    reader: Arc<Reader>,
     options: CatalogOptions,
     state: Mutex<State>,
     /// Lets one task at a time bring `state` up to the reader's.
@@ -61,8 +70,10 @@ pub struct Catalog {
     /// A lock for each range being loaded, so that concurrent first queries share one load.
     loading: Mutex<HashMap<Vec<u8>, Weak<tokio::sync::Mutex<()>>>>,
     directories: Mutex<directory::Recent>,
-    /// When the store last answered.
-    reached_at: Mutex<Instant>,
+    /// The last time at which the store is known to have had nothing newer than `state`.
+    newest_at: tokio::sync::watch::Sender<Instant>,
+    /// Set if this process copies the catalog from a source.
+    follower: OnceLock<Arc<dyn CatchUp>>,
     /// Why the catalog can be followed no more.
     lost: tokio::sync::watch::Sender<Option<Error>>,
 }
@@ -80,32 +91,24 @@ struct State {
 impl Catalog {
     /// Opens a catalog read-only and follows its writer from then on.
     pub async fn open(location: &Location, options: CatalogOptions) -> Result<Arc<Self>> {
-        let reader = Reader::open(location, options.poll).await?;
+        let opened_at = Instant::now();
+        let reader = Arc::new(Reader::open(location, options.poll).await?);
         let head = Head::read(&reader).await.map_err(|error| error.context(location))?;
-        let mut changes = reader.subscribe();
         let cache = Cache::new(options.cache_bytes);
         let state = State { head: Arc::new(head), serial: 0, touched: VecDeque::new(), cache };
         let poll = options.poll;
         let catalog = Arc::new(Self {
-            reader,
+            reader: reader.clone(),
             options,
             state: Mutex::new(state),
             refreshing: tokio::sync::Mutex::new(()),
             loading: Mutex::default(),
             directories: Mutex::default(),
-            reached_at: Mutex::new(Instant::now()),
+            newest_at: tokio::sync::watch::Sender::new(opened_at),
+            follower: OnceLock::new(),
             lost: tokio::sync::watch::Sender::new(None),
         });
-        tokio::spawn(watch::watch_store(Arc::downgrade(&catalog), location.clone()));
-        let weak = Arc::downgrade(&catalog);
-        tokio::spawn(async move {
-            // The timeout covers a wake-up that comes just before the state that it announces.
-            while !matches!(tokio::time::timeout(poll, changes.changed()).await, Ok(Err(_))) {
-                let Some(catalog) = weak.upgrade() else { break };
-                // A failure is logged by `watch_store`, and by any query that it fails.
-                let _ = catalog.refresh().await;
-            }
-        });
+        tokio::spawn(watch::follow(Arc::downgrade(&catalog), reader, poll));
         Ok(catalog)
     }
 
@@ -117,7 +120,26 @@ impl Catalog {
 
     /// The time since the store was last seen to have nothing newer.
     pub fn lag(&self) -> Duration {
-        self.reached_at.lock().elapsed()
+        self.newest_at.borrow().elapsed()
+    }
+
+    pub fn set_follower(&self, follower: Arc<dyn CatchUp>) {
+        let _ = self.follower.set(follower);
+    }
+
+    /// Tries, for a few seconds at most, to reach the state that the lake has at this moment.
+    pub async fn catch_up(&self) {
+        let catching_up = async {
+            if let Some(follower) = self.follower.get() {
+                follower.catch_up().await;
+            }
+            let (asked_at, mut newest_at) = (Instant::now(), self.newest_at.subscribe());
+            while *newest_at.borrow_and_update() < asked_at {
+                self.reader.poll_now();
+                let _ = newest_at.changed().await;
+            }
+        };
+        let _ = tokio::time::timeout(CATCH_UP_WAIT, catching_up).await;
     }
 
     /// Ends if the catalog is replaced, or takes a form that this program cannot read.

@@ -28,6 +28,9 @@ pub fn main() -> ExitCode {
     let Arguments { command } =
         Arguments::try_parse().unwrap_or_else(|error| targets::without_secrets(error).exit());
     start_logging(&command);
+    // SAFETY: ignoring a signal installs no handler. A write past a limit on file size now fails
+    // with an error, as on a full disk, where the signal would end the process without a word.
+    unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     // The main thread's stack is too small to plan deeply nested SQL.
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| {
         let runtime = tokio::runtime::Builder::new_multi_thread()

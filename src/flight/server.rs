@@ -182,6 +182,10 @@ async fn keep_house(service: Arc<Service>, health: HealthReporter, lag: Lag, max
         service.login.forget_old_failures();
         if was_fresh != (lag() <= max_lag) {
             was_fresh = !was_fresh;
+            match was_fresh {
+                true => tracing::info!("the lag is within --max-lag again"),
+                false => tracing::warn!("the lag is over --max-lag, so {FRESHNESS} fails"),
+            }
             set_status(&health, &[FRESHNESS], was_fresh).await;
         }
     }

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use crate::catalog::View;
 use crate::error::{Error, Result, bail, error};
 use crate::metering::{inherit_blocking, uninterrupted};
-use crate::store::{bucket_store, one_line, split_bucket_url};
+use crate::store::{Purpose, bucket_store, in_home, one_line, split_bucket_url};
 
 /// Bucket reads that lie this close together become one request.
 const COALESCE_BYTES: u64 = 1 << 20;
@@ -46,7 +46,7 @@ impl Storage {
             Some((bucket, key)) if !bucket.starts_with("file:") => {
                 let mut buckets = self.buckets.lock();
                 if !buckets.contains_key(bucket) {
-                    buckets.insert(bucket.to_owned(), bucket_store(bucket)?);
+                    buckets.insert(bucket.to_owned(), bucket_store(bucket, Purpose::Data)?);
                 }
                 let key = Path::parse(key).map_err(|e| error!(Unsupported, "{e}"))?;
                 Place::Bucket(buckets[bucket].clone(), key)

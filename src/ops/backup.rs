@@ -32,6 +32,7 @@ pub async fn backup(
     let directory = whole.parent().unwrap_or(&whole);
     let (mut draft, written) = Reader::at_one_state(location, async |reader| {
         let head = Head::read(reader).await.map_err(|error| error.context(location))?;
+        reader.check_commit_records().await.map_err(|error| error.context(location))?;
         let mut draft = tempfile::NamedTempFile::new_in(directory).map_err(unwritable)?;
         let written =
             write_state(reader, head.hot, BatchWriter::new(draft.as_file_mut()), progress).await?;
@@ -80,8 +81,13 @@ async fn write_state(
         out.add(change)?;
     }
     out.flush()?;
-    let hot =
-        HotKey { tables: tally.into_summaries(), has_rocklake_rows: false, restore: None, ..hot };
+    let hot = HotKey {
+        tables: tally.into_summaries(),
+        has_rocklake_rows: false,
+        restore: None,
+        store_epoch: 0,
+        ..hot
+    };
     out.add(Change::put(system::HOT_KEY, system::encode_message(&hot)))?;
     out.add(Change::put(system::BACKUP_END, system::encode_counter(out.records)))?;
     out.flush()?;

@@ -1,21 +1,27 @@
 //! Where a catalog lives: a directory, or a prefix in a bucket.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
 use futures::TryStreamExt;
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
+use futures::future::ready;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ObjectMeta, ObjectStore, RetryConfig};
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 
+use super::buckets::{Purpose, bucket_store, split_bucket_url};
+use super::layout::{Files, MANIFESTS};
 use super::one_line;
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
+
+/// What file systems, desktops and consoles put in a folder that people call empty.
+const CLUTTER: [&str; 4] = ["lost+found", ".DS_Store", ".keep", ".gitkeep"];
+/// Starts the name of an object that is deleted at once, unless its writer is killed.
+const PROBE_PREFIX: &str = "conditional-put-probe-";
+const PROBE_ATTEMPTS: usize = 6;
 
 #[derive(Clone)]
 pub struct Location {
@@ -37,7 +43,7 @@ impl Location {
         } else if let Some((bucket, prefix)) = split_bucket_url(text) {
             let root = Path::parse(prefix).map_err(|e| error!(Invalid, "{text}: {e}"))?;
             // Given the prefix as its root, SlateDB would escape it again in some of its keys.
-            Place::Store(Arc::new(PrefixStore::new(bucket_store(bucket)?, root)))
+            Place::Store(Arc::new(PrefixStore::new(bucket_store(bucket, Purpose::Catalog)?, root)))
         } else if text.is_empty() {
             bail!(Invalid, "the catalog's location is empty; give a directory or a bucket URL");
         } else {
@@ -52,23 +58,62 @@ impl Location {
 
     /// Whether SlateDB has been created here.
     pub async fn has_database(&self) -> Result<bool> {
-        self.has_objects(Some("manifest")).await
-    }
-
-    /// SlateDB's manifests with this id or a higher one.
-    pub async fn manifests_from(&self, id: u64) -> Result<Vec<ObjectMeta>> {
-        let (prefix, before) = (Path::from("manifest"), Path::from(format!("manifest/{id:020}")));
-        let listed = self.open()?.list_with_offset(Some(&prefix), &before);
-        let manifests =
-            listed.try_filter(|object| std::future::ready(manifest_id(object).is_some()));
-        manifests
-            .try_collect()
-            .await
-            .map_err(|e| error!(Unavailable, "cannot list {self}: {}", one_line(&e)))
+        self.has_object(MANIFESTS.folder.into(), |path| MANIFESTS.id(path).is_some()).await
     }
 
     pub async fn is_empty(&self) -> Result<bool> {
-        Ok(!self.has_objects(None).await?)
+        if self.is_absent() {
+            return Ok(true);
+        }
+        // Only root may look inside `lost+found`, so the top is listed by itself.
+        let top = self.open()?.list_with_delimiter(None).await.map_err(|e| self.unlistable(&e))?;
+        for folder in top.common_prefixes.into_iter().filter(is_content) {
+            if self.has_object(folder, is_content).await? {
+                return Ok(false);
+            }
+        }
+        Ok(!top.objects.iter().any(|object| is_content(&object.location)))
+    }
+
+    /// The files of the series that have the id `first` or a higher one.
+    pub(super) async fn list(&self, files: Files, first: u64) -> Result<BTreeMap<u64, ObjectMeta>> {
+        let listed =
+            self.open()?.list_with_offset(Some(&files.folder.into()), &files.before(first));
+        let numbered = listed.try_filter_map(|file| {
+            ready(Ok(files.id(&file.location).filter(|&id| id >= first).map(|id| (id, file))))
+        });
+        numbered.try_collect().await.map_err(|e| self.unlistable(&e))
+    }
+
+    /// One writer fences another by creating a file only if it does not exist. Some stores take
+    /// that request and overwrite the file, and two writers would then lose each other's commits.
+    pub(super) async fn check_conditional_puts(&self) -> Result<()> {
+        use object_store::Error::{AlreadyExists, NotImplemented, NotSupported, Precondition};
+        let store = self.open()?;
+        let probe = Path::from(format!("{PROBE_PREFIX}{:x}", rand::random::<u64>()));
+        let (mut exists, mut verdict) = (false, Ok(()));
+        for _ in 0..PROBE_ATTEMPTS {
+            verdict = match store.put_opts(&probe, "probe".into(), PutMode::Create.into()).await {
+                Ok(_) if !std::mem::replace(&mut exists, true) => {
+                    verdict = Err(error!(Unavailable, "cannot write to {self}"));
+                    continue;
+                }
+                Err(AlreadyExists { .. } | Precondition { .. }) => Ok(()),
+                Ok(_) | Err(NotImplemented { .. } | NotSupported { .. }) => Err(error!(
+                    Unsupported,
+                    "the store of {self} does not honour conditional puts (If-None-Match), without \
+                     which two writers could lose each other's commits; use a store that does"
+                )),
+                Err(e) => {
+                    verdict = Err(error!(Unavailable, "cannot write to {self}: {}", one_line(&e)));
+                    continue;
+                }
+            };
+            break;
+        }
+        // One that is left behind does no harm.
+        let _ = store.delete(&probe).await;
+        verdict
     }
 
     pub(super) fn is_directory(&self) -> bool {
@@ -101,14 +146,21 @@ impl Location {
         }
     }
 
-    async fn has_objects(&self, under: Option<&str>) -> Result<bool> {
-        if matches!(&self.place, Place::Directory(path) if !path.exists()) {
+    fn is_absent(&self) -> bool {
+        matches!(&self.place, Place::Directory(path) if !path.exists())
+    }
+
+    async fn has_object(&self, folder: Path, is_wanted: fn(&Path) -> bool) -> Result<bool> {
+        if self.is_absent() {
             return Ok(false);
         }
-        match self.open()?.list(under.map(Path::from).as_ref()).try_next().await {
-            Ok(first) => Ok(first.is_some()),
-            Err(e) => bail!(Unavailable, "cannot list {self}: {}", one_line(&e)),
-        }
+        let listed = self.open()?.list(Some(&folder));
+        let first = listed.try_filter(|object| ready(is_wanted(&object.location))).try_next().await;
+        Ok(first.map_err(|e| self.unlistable(&e))?.is_some())
+    }
+
+    fn unlistable(&self, cause: &object_store::Error) -> Error {
+        error!(Unavailable, "cannot list {self}: {}", one_line(cause))
     }
 }
 
@@ -118,43 +170,9 @@ impl fmt::Display for Location {
     }
 }
 
-pub fn manifest_id(manifest: &ObjectMeta) -> Option<u64> {
-    manifest.location.filename()?.strip_suffix(".manifest")?.parse().ok()
-}
-
-/// Splits `s3://bucket/a/b` into `s3://bucket` and `a/b`. The key is taken as it stands: percent
-/// signs in it are literal.
-pub fn split_bucket_url(url: &str) -> Option<(&str, &str)> {
-    let (scheme, rest) = url.split_once("://")?;
-    if scheme.is_empty() || !scheme.bytes().all(|byte| byte.is_ascii_alphanumeric()) {
-        return None;
-    }
-    let (bucket, key) = rest.split_once('/').unwrap_or((rest, ""));
-    Some((&url[..scheme.len() + 3 + bucket.len()], key))
-}
-
-/// A client for a URL such as `s3://bucket`, configured by `object_store`'s usual variables.
-pub fn bucket_store(bucket: &str) -> Result<Arc<dyn ObjectStore>> {
-    let retry = RetryConfig {
-        max_retries: 3,
-        retry_timeout: Duration::from_secs(15),
-        ..RetryConfig::default()
-    };
-    macro_rules! build {
-        ($builder:ident, $url:expr) => {
-            match $builder::from_env().with_url($url).with_retry(retry).build() {
-                Ok(store) => Ok(Arc::new(store)),
-                Err(e) => Err(error!(Invalid, "cannot use {bucket}: {}", one_line(&e))),
-            }
-        };
-    }
-    let (scheme, name) = bucket.split_once("://").unwrap_or_default();
-    match scheme.to_ascii_lowercase().as_str() {
-        "s3" | "s3a" => build!(AmazonS3Builder, bucket),
-        "gs" | "gcs" => build!(GoogleCloudStorageBuilder, format!("gs://{name}")),
-        "az" | "azure" | "abfs" | "abfss" => build!(MicrosoftAzureBuilder, bucket),
-        _ => bail!(Invalid, "{scheme}:// is not supported; use a directory, s3://, gs:// or az://"),
-    }
+/// A folder that a console has made is an object with no name.
+fn is_content(path: &Path) -> bool {
+    path.filename().is_some_and(|name| !CLUTTER.contains(&name) && !name.starts_with(PROBE_PREFIX))
 }
 
 /// The path, with a leading `~` as the home directory.

@@ -1,13 +1,22 @@
 //! SlateDB: open, scan, commit and follow. Rows are opaque here, but for one check on commit.
 
+mod buckets;
+mod gaps;
+mod guarded;
+mod layout;
 mod location;
+mod poll_clock;
+mod polls;
 mod reader;
 mod writer;
 
-pub use location::{Location, bucket_store, in_home, manifest_id, split_bucket_url};
+pub use buckets::{Purpose, bucket_store, client_options, split_bucket_url};
+pub use gaps::{is_recorded, lost_commit};
+pub use location::{Location, in_home};
 pub use reader::{Reader, Scan};
 pub use writer::{WriteMode, Writer, check_change};
 
+use std::error::Error as _;
 use std::sync::Arc;
 
 use slatedb::db_cache::moka::{MokaCache, MokaCacheOptions};
@@ -21,16 +30,24 @@ const STORE_RETRIES: Option<u32> = Some(3);
 
 impl From<slatedb::Error> for Error {
     fn from(error: slatedb::Error) -> Self {
+        let mut causes = std::iter::successors(error.source(), |&cause| cause.source());
+        if let Some(own) = causes.find_map(|cause| cause.downcast_ref::<Self>()) {
+            return own.clone();
+        }
         let cause = one_line(&error);
         match error.kind() {
             ErrorKind::Closed(CloseReason::Fenced) => fenced(),
             ErrorKind::Data => error!(Corrupt, "the catalog's store is damaged: {cause}"),
             ErrorKind::Unavailable | ErrorKind::Closed(_) | ErrorKind::Transaction => {
-                error!(Unavailable, "the catalog's store is unavailable: {cause}")
+                unavailable(&cause)
             }
             _ => error!(Internal, "the catalog's store failed: {cause}"),
         }
     }
+}
+
+fn unavailable(cause: &dyn std::fmt::Display) -> Error {
+    error!(Unavailable, "the catalog's store is unavailable: {}", one_line(cause))
 }
 
 pub fn fenced() -> Error {

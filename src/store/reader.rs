@@ -1,27 +1,39 @@
 //! Read access that follows the writer without fencing it or writing a byte.
 
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use slatedb::config::{DbReaderOptions, ScanOptions};
-use slatedb::{DbIterator, DbReader, DbReaderMode, DbStatus, IterationOrder, KeyValue};
-use tokio::sync::watch;
+use slatedb::{DbIterator, DbReader, DbReaderMode, IterationOrder, KeyValue, VersionedManifest};
+use tokio::sync::{Mutex, watch};
 
+use super::guarded::GuardedStore;
+use super::poll_clock::PollClock;
+use super::polls::{Finding, Log, Outcome, Polls};
 use super::{Location, STORE_RETRIES, block_cache};
-use crate::error::{Error, ErrorKind, Result, bail};
+use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::format::key::KeyRange;
+
+/// SlateDB gives no signal at the moment when reads begin to see what a poll has found.
+const INSTALL_WAIT: Duration = Duration::from_millis(1);
 
 pub struct Reader {
     db: DbReader,
+    pub(super) location: Location,
+    polls: Mutex<watch::Receiver<Outcome>>,
+    clock: Arc<PollClock>,
 }
 
 /// Entries in key order, all from the state at which the scan was opened.
 pub struct Scan(pub(super) DbIterator);
 
 impl Reader {
-    /// Opens the store and looks for new commits every `poll`.
+    /// Opens the store at its newest state, and looks for new commits every `poll`. A store whose
+    /// log has lost a commit is refused.
     pub async fn open(location: &Location, poll: Duration) -> Result<Self> {
         let store = location.open()?;
+        let (polls, clock) = (Polls::new(location)?, Arc::new(PollClock::default()));
         let options = DbReaderOptions {
             manifest_poll_interval: poll,
             checkpoint_lifetime: poll.saturating_mul(4).max(Duration::from_secs(600)),
@@ -29,20 +41,72 @@ impl Reader {
             ..DbReaderOptions::default()
         };
         // The default mode would write a checkpoint into the manifest.
-        let opened = DbReader::builder("", store)
+        let opened = DbReader::builder("", GuardedStore::wrap(store, Some(polls.clone())))
+            .with_wal_reader(Arc::new(Log(polls.clone())))
             .with_reader_mode(DbReaderMode::FollowLatest)
+            .with_system_clock(clock.clone())
             .with_options(options)
             .with_db_cache(block_cache(), 0)
             .build()
             .await;
-        match opened {
-            Ok(db) => Ok(Self { db }),
-            Err(_) if !location.has_database().await? => bail!(
+        let mut outcomes = polls.subscribe();
+        let outcome = outcomes.borrow_and_update().clone();
+        let db = match (opened, &outcome) {
+            (Ok(db), _) => db,
+            (Err(_), _) if !location.has_database().await? => bail!(
                 NotFound,
                 "{location} holds no catalog; make one with `lakeflight import SOURCE CATALOG`"
             ),
-            Err(error) => Err(Self::explain_open_failure(location, error.into())),
+            (Err(_), Some(Err(error))) => {
+                return Err(Self::explain_open_failure(location, error.clone()));
+            }
+            (Err(error), _) => return Err(Self::explain_open_failure(location, error.into())),
+        };
+        let reader = Self { db, location: location.clone(), polls: Mutex::new(outcomes), clock };
+        match reader.confirm(outcome).await {
+            Ok(_) => Ok(reader),
+            Err(error) => {
+                let _ = reader.close().await;
+                Err(Self::explain_open_failure(location, error))
+            }
         }
+    }
+
+    /// Waits for the next poll to end. `Ok` is a time at which the store had nothing newer than
+    /// reads now see. `NotReady` means that the store is no longer the one that was opened.
+    pub async fn next_poll(&self) -> Result<Instant> {
+        let outcome = {
+            let mut polls = self.polls.lock().await;
+            polls.changed().await.map_err(|_| error!(Unavailable, "the reader is closed"))?;
+            polls.borrow_and_update().clone()
+        };
+        self.confirm(outcome).await
+    }
+
+    /// Makes the next poll begin without its wait.
+    pub fn poll_now(&self) {
+        self.clock.wake();
+    }
+
+    async fn confirm(&self, outcome: Outcome) -> Result<Instant> {
+        let finding = outcome.ok_or_else(|| error!(Internal, "the reader has not polled"))??;
+        while !self.has_reached(&finding).await? {
+            tokio::time::sleep(INSTALL_WAIT).await;
+        }
+        self.check_log(&finding).await?;
+        Ok(finding.as_of)
+    }
+
+    async fn has_reached(&self, finding: &Finding) -> Result<bool> {
+        let (manifest, row) = (self.manifest(), finding.last_row.as_ref());
+        if manifest.id() < finding.manifest {
+            return Ok(false);
+        }
+        let Some(row) = row.filter(|row| row.seq > manifest.last_l0_seq()) else { return Ok(true) };
+        let sequence = self.sequence();
+        let is_visible =
+            row.value.is_tombstone() || self.sequence_of(&row.key).await? >= Some(row.seq);
+        Ok(sequence > row.seq || (sequence == row.seq && is_visible))
     }
 
     /// Runs `read` on one state of the store.
@@ -88,13 +152,8 @@ impl Reader {
         self.db.subscribe().borrow().durable_seq
     }
 
-    pub fn manifest_id(&self) -> u64 {
-        self.db.subscribe().borrow().current_manifest.id()
-    }
-
-    /// Wakes when the reader has moved on.
-    pub fn subscribe(&self) -> watch::Receiver<DbStatus> {
-        self.db.subscribe()
+    pub(super) fn manifest(&self) -> VersionedManifest {
+        self.db.subscribe().borrow().current_manifest.clone()
     }
 
     pub async fn scan(&self, range: &KeyRange) -> Result<Scan> {

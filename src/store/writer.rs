@@ -8,6 +8,7 @@ use slatedb::config::{
 };
 use slatedb::{Db, SstBlockSize, WriteBatch};
 
+use super::guarded::GuardedStore;
 use super::reader::scan_options;
 use super::{Location, STORE_RETRIES, Scan, block_cache};
 use crate::error::{Result, error};
@@ -16,7 +17,7 @@ use crate::format::proto::{CommitRecord, HotKey};
 use crate::format::{Change, envelope, system, tables};
 
 /// How many commit records stay behind the newest.
-const KEPT_COMMITS: u64 = 1024;
+pub(super) const KEPT_COMMITS: u64 = 1024;
 /// How many commits a new reader may have to replay from the log, a request each.
 const LOGGED_COMMITS: u64 = 32;
 /// Past this many prefixes, a commit record names whole tables instead.
@@ -36,15 +37,17 @@ pub struct Writer {
     mode: WriteMode,
     hot: HotKey,
     epoch: u64,
+    /// SlateDB's own, which also counts the writers that never commit.
+    store_epoch: u64,
 }
 
 impl Writer {
-    /// Creates the store if need be, and **fences any other writer**, RockLake included. Check
-    /// the format through a reader first.
+    /// Creates the store if need be, and **fences any other writer**, RockLake included. Open a
+    /// reader first: it checks the format, and that the log has no gap, which a writer would seal.
     pub async fn open(location: &Location, mode: WriteMode) -> Result<Self> {
         location.create()?;
-        let store = location.open()?;
-        let db = Db::builder("", store)
+        location.check_conditional_puts().await?;
+        let db = Db::builder("", GuardedStore::wrap(location.open()?, None))
             .with_settings(settings(location, mode))
             .with_sst_block_size(SstBlockSize::Block32Kib)
             .with_db_cache(block_cache(), 0)
@@ -53,7 +56,8 @@ impl Writer {
         // A hot key that cannot be read is rewritten by the next commit; `repair` relies on that.
         let stored = db.get(system::HOT_KEY).await?;
         let hot: HotKey = stored.and_then(|v| system::decode_message(&v).ok()).unwrap_or_default();
-        Ok(Self { db, mode, epoch: hot.writer_epoch + 1, hot })
+        let store_epoch = db.manifest().writer_epoch();
+        Ok(Self { db, mode, epoch: hot.writer_epoch + 1, store_epoch, hot })
     }
 
     /// The hot key of the last commit.
@@ -85,7 +89,7 @@ impl Writer {
     /// After an error the commit may or may not have happened: open a new writer to find out.
     pub async fn commit(&mut self, changes: Vec<Change>, mut hot: HotKey) -> Result<()> {
         hot.generation = self.hot.generation.max(hot.generation) + 1;
-        hot.writer_epoch = self.epoch;
+        (hot.writer_epoch, hot.store_epoch) = (self.epoch, self.store_epoch);
         let record = CommitRecord { touched_prefixes: touched_prefixes(&changes) };
         let mut batch = checked_batch(changes)?;
         batch.put(system::FORMAT_VERSION, system::encode_version(system::CURRENT_FORMAT));

@@ -28,6 +28,7 @@ type Damage = BTreeMap<Vec<u8>, (&'static Table, Fault)>;
 
 impl Survey {
     pub async fn take(reader: &Reader) -> Result<Self> {
+        reader.check_commit_records().await?;
         let stored = StoredHead::read(reader).await?;
         let (mut tally, mut damage) = (Tally::default(), Damage::new());
         let mut rows = RowChecks::new(stored.hot.origin() == Origin::Rocklake);
