@@ -18,6 +18,8 @@ mod scan;
 pub mod stats;
 mod storage;
 mod table;
+mod web;
+mod wide_deltas;
 
 pub use conform::{checked_cast, with_one_nan};
 pub use files::Selection;

@@ -1,4 +1,4 @@
-//! Reads byte ranges of the lake's files, on local disk or in a bucket.
+//! Reads byte ranges of the lake's files, on local disk, in a bucket or on the web.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -12,6 +12,7 @@ use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore, ObjectStoreExt, coalesce_ranges};
 use parking_lot::Mutex;
 
+use super::web::{WebClient, WebFile};
 use crate::catalog::View;
 use crate::error::{Error, Result, bail, error};
 use crate::metering::{inherit_blocking, uninterrupted};
@@ -24,6 +25,7 @@ const COALESCE_BYTES: u64 = 1 << 20;
 #[derive(Debug, Default)]
 pub struct Storage {
     buckets: Mutex<HashMap<String, Arc<dyn ObjectStore>>>,
+    web: WebClient,
 }
 
 /// A file whose size the catalog knows. Errors do not name it: callers add that.
@@ -37,12 +39,14 @@ pub struct StoredFile {
 enum Place {
     Disk(PathBuf),
     Bucket(Arc<dyn ObjectStore>, Path),
+    Web(WebFile),
 }
 
 impl Storage {
     /// Makes no request.
     pub fn file(&self, view: &View, path: &str, size: u64) -> Result<StoredFile> {
         let place = match split_bucket_url(path) {
+            _ if WebFile::is_url(path) => Place::Web(self.web.file(path)?),
             Some((bucket, key)) if !bucket.starts_with("file:") => {
                 let mut buckets = self.buckets.lock();
                 if !buckets.contains_key(bucket) {
@@ -55,7 +59,8 @@ impl Storage {
                 let recorded = view.head().hot.base_directory.as_ref().map(PathBuf::from);
                 let base = recorded.filter(|base| !view.has_own_data_path() && base.is_dir());
                 Place::Disk(
-                    base.unwrap_or_default().join(path.strip_prefix("file://").unwrap_or(path)),
+                    base.unwrap_or_default()
+                        .join(in_home(path.strip_prefix("file://").unwrap_or(path))),
                 )
             }
         };
@@ -85,6 +90,10 @@ impl StoredFile {
                 };
                 uninterrupted(coalesce_ranges(&ranges, fetch, COALESCE_BYTES)).await
             }
+            Place::Web(file) => {
+                let fetch = |range| file.read(range, size);
+                uninterrupted(coalesce_ranges(&ranges, fetch, COALESCE_BYTES)).await
+            }
         }
     }
 
@@ -96,6 +105,7 @@ impl StoredFile {
     pub async fn check(&self) -> Result<()> {
         match &self.place {
             Place::Disk(_) => self.read(Vec::new()).await.map(drop),
+            Place::Web(file) => file.read(0..1, self.size).await.map(drop),
             Place::Bucket(store, key) => {
                 check_size(store.head(key).await.map_err(store_error)?.size, self.size)
             }
@@ -121,7 +131,7 @@ fn read_disk(path: &std::path::Path, size: u64, ranges: Vec<Range<u64>>) -> Resu
     ranges.into_iter().map(&mut read).collect()
 }
 
-fn check_size(actual: u64, recorded: u64) -> Result<()> {
+pub(super) fn check_size(actual: u64, recorded: u64) -> Result<()> {
     if actual != recorded {
         bail!(Corrupt, "it has {actual} bytes, but the catalog records {recorded}");
     }

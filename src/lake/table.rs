@@ -187,8 +187,9 @@ impl LakeTable {
                 "the lake is encrypted, and Lakeflight cannot read the files of {name}"
             );
         }
-        let is_relative =
-            |file: &DataFile| !file.file.path.starts_with('/') && !file.file.path.contains("://");
+        let is_relative = |file: &DataFile| {
+            !file.file.path.starts_with(['/', '~']) && !file.file.path.contains("://")
+        };
         if self.directory.data_path.is_none() && files.iter().any(is_relative) {
             bail!(
                 NotReady,
