@@ -2,7 +2,7 @@
 
 use chrono::DateTime;
 
-use super::View;
+use super::{Row, View};
 use crate::error::{Result, bail};
 use crate::format::tables::SNAPSHOT;
 
@@ -51,6 +51,17 @@ impl View {
             time(from),
             time(to)
         )
+    }
+
+    /// The snapshot after the last one made before `micros`, which may be still to come. So windows
+    /// of time that follow each other share no snapshot, even if writers' clocks disagree.
+    pub async fn snapshot_from(&self, micros: i64) -> Result<i64> {
+        let snapshots = self.read(&SNAPSHOT, &[]).await?;
+        let is_earlier = |row: &Row| row.micros("snapshot_time").is_some_and(|made| made < micros);
+        let later = snapshots.iter().rev().take_while(|row| !is_earlier(row));
+        let ids = later.filter_map(|row| row.int("snapshot_id"));
+        let first = ids.filter(|&id| id >= self.head.retention_floor()).min();
+        Ok(first.unwrap_or(self.head.current_snapshot().saturating_add(1)))
     }
 }
 

@@ -13,7 +13,7 @@ use super::names::Target;
 use super::providers::column_stats::column_stats;
 use super::providers::in_memory;
 use super::syntax::parse_name;
-use super::time_travel::snapshot_of;
+use super::time_travel::{first_snapshot_of, snapshot_of};
 use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::lake::{LakeTable, Selection};
 
@@ -91,7 +91,7 @@ impl Binder {
                 "RockLake keeps neither true row ids nor all deletes, so its lakes have no change feed"
             );
         }
-        let first = snapshot_of(&self.view, None, first.clone()).await?;
+        let first = first_snapshot_of(&self.view, first.clone()).await?;
         let last = snapshot_of(&self.view, None, last.clone()).await?;
         let (inserted, spellings) =
             self.scan_lake(self.named_table(name, Selection::Inserted(first..=last)).await?)?;

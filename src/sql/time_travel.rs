@@ -94,21 +94,42 @@ pub fn at_clause(clause: &TableVersion) -> Option<(Moment, &Expr)> {
     }
 }
 
+pub async fn snapshot_of(view: &View, moment: Option<Moment>, value: ScalarValue) -> Result<i64> {
+    match point(moment, value)? {
+        Point::Version(version) => view.check_snapshot(version).await,
+        Point::Time(micros) => view.snapshot_at(micros).await,
+    }
+}
+
+/// As [`snapshot_of`], for the start of a range: a time means the first snapshot at or after it.
+pub async fn first_snapshot_of(view: &View, value: ScalarValue) -> Result<i64> {
+    match point(None, value)? {
+        Point::Version(version) => view.check_snapshot(version).await,
+        Point::Time(micros) => view.snapshot_from(micros).await,
+    }
+}
+
+enum Point {
+    Version(i64),
+    /// Microseconds since 1970.
+    Time(i64),
+}
+
 /// With no `moment`, a whole number is a version and anything else a time. Times are in UTC
 /// unless they say otherwise.
-pub async fn snapshot_of(view: &View, moment: Option<Moment>, value: ScalarValue) -> Result<i64> {
+fn point(moment: Option<Moment>, value: ScalarValue) -> Result<Point> {
     let data_type = value.data_type();
     let text = value.cast_to(&DataType::Utf8).map(|text| text.to_string()).unwrap_or_default();
     let version = text.trim().trim_end_matches(".0").parse().ok();
     match (moment, version) {
-        (Some(Moment::Version) | None, Some(version)) => view.check_snapshot(version).await,
+        (Some(Moment::Version) | None, Some(version)) => Ok(Point::Version(version)),
         (Some(Moment::Version), None) => bail!(Invalid, "a version is a whole number, not {text}"),
         _ => {
             let is_time = data_type.is_string()
                 || matches!(data_type, DataType::Timestamp(..) | DataType::Date32);
             match value.cast_to(&DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into()))) {
                 Ok(ScalarValue::TimestampMicrosecond(Some(micros), _)) if is_time => {
-                    view.snapshot_at(micros).await
+                    Ok(Point::Time(micros))
                 }
                 _ => bail!(Invalid, "{text} is not a time such as '2026-01-01 12:00:00'"),
             }
