@@ -44,6 +44,17 @@ impl View {
         self.catalog.state.lock().serial == self.serial
     }
 
+    /// Catches up with the lake, and fails with `Changed` if that changes any of `ranges`.
+    pub async fn check_still_true(&self, ranges: &[KeyRange]) -> Result<()> {
+        let check = || {
+            let state = self.catalog.state.lock();
+            ranges.iter().try_for_each(|range| state.check_unchanged(self.serial, range))
+        };
+        check()?;
+        unmetered(self.catalog.catch_up()).await;
+        check()
+    }
+
     /// Takes hold of what is cached of `ranges`, which must ascend without overlap.
     pub fn cached(&self, ranges: &[KeyRange]) -> Result<Held> {
         let mut held = Held::default();

@@ -114,6 +114,7 @@ pub async fn serve(
         ..EngineOptions::default()
     };
     let engine = open_engine(location, &flags.lake, budgets).await?;
+    follower.iter().for_each(|follower| engine.catalog.set_follower(follower.on_demand()));
     let (catalog, behind_source) = (engine.catalog.clone(), follower.as_ref().map(Follower::lag));
     let lag: Lag = Arc::new(move || {
         catalog.lag().max(behind_source.as_ref().map(|lag| lag()).unwrap_or_default())

@@ -62,6 +62,12 @@ impl Column {
         if rest.is_empty() { Some(column) } else { Self::find(&column.children, rest) }
     }
 
+    /// Itself, or a field at any depth below it.
+    pub fn with_id(&self, id: i64) -> Option<&Self> {
+        let below = || self.children.iter().find_map(|child| child.with_id(id));
+        Some(self).filter(|own| own.id == id).or_else(below)
+    }
+
     /// Always nullable: a constraint added later says nothing of older files.
     pub fn field(&self, name: &str) -> FieldRef {
         Arc::new(Field::new(name, self.data_type.clone(), true))

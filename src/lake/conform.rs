@@ -13,6 +13,7 @@ use arrow::datatypes::{
 use datafusion::common::ScalarValue;
 
 use super::columns::Column;
+use super::hive::PathValues;
 use super::literal::{self, Style, Value, units_per_second};
 use super::mapping::FieldIds;
 use crate::error::{Result, bail, error};
@@ -23,11 +24,19 @@ pub fn checked_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
     Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
 }
 
-/// `ids` says which columns the array's nested fields hold.
-pub fn conform(array: &ArrayRef, ids: &FieldIds, column: &Column) -> Result<ArrayRef> {
+/// `ids` says which columns the array's nested fields hold. `from_path` overrides them.
+pub fn conform(
+    array: &ArrayRef,
+    ids: &FieldIds,
+    column: &Column,
+    from_path: &PathValues,
+) -> Result<ArrayRef> {
+    if from_path.contains_key(&column.id) {
+        return absent(column, from_path, array.len());
+    }
     let child = |array: &ArrayRef, index: usize| {
         let ids = ids.children.get(index).cloned().unwrap_or_default();
-        conform(array, &ids, &column.children[index])
+        conform(array, &ids, &column.children[index], from_path)
     };
     Ok(match (array.data_type(), &column.data_type) {
         (DataType::Null, to) => new_null_array(to, array.len()),
@@ -36,8 +45,8 @@ pub fn conform(array: &ArrayRef, ids: &FieldIds, column: &Column) -> Result<Arra
             let children = column.children.iter().map(|wanted| {
                 let mut candidates = ids.children.iter().zip(stored.columns());
                 match candidates.find(|(ids, _)| ids.id == Some(wanted.id)) {
-                    Some((ids, array)) => conform(array, ids, wanted),
-                    None => repeated(wanted, wanted.initial_default.as_deref(), array.len()),
+                    Some((ids, array)) => conform(array, ids, wanted, from_path),
+                    None => absent(wanted, from_path, array.len()),
                 }
             });
             let children = children.collect::<Result<_>>()?;
@@ -70,8 +79,9 @@ pub fn conform(array: &ArrayRef, ids: &FieldIds, column: &Column) -> Result<Arra
     })
 }
 
-/// A column that has one value, given as text, in every row.
-pub fn repeated(column: &Column, text: Option<&str>, rows: usize) -> Result<ArrayRef> {
+/// A column that is not stored: its value is in the file's path, or the rows are older than it.
+pub fn absent(column: &Column, from_path: &PathValues, rows: usize) -> Result<ArrayRef> {
+    let text = from_path.get(&column.id).unwrap_or(&column.initial_default);
     let Some(text) = text else { return Ok(new_null_array(&column.data_type, rows)) };
     let one = literal::to_array(column, &[&Value::parse(column, text, Style::Cast)?])?;
     Ok(ScalarValue::try_from_array(&one, 0)?.to_array_of_size(rows)?)
@@ -124,6 +134,11 @@ pub fn with_one_nan(array: ArrayRef) -> ArrayRef {
 fn rescale(ticks: &Int64Array, infinity: i64, multiply: i64, divide: i64) -> Result<Int64Array> {
     ticks.try_unary::<_, Int64Type, _>(|tick| match tick {
         _ if tick == infinity || tick == -infinity => Ok(tick.signum() * i64::MAX),
+        // DuckDB rounds into seconds and milliseconds, half away from 1970, but cuts nanoseconds.
+        _ if divide > multiply && multiply <= 1000 => {
+            let halves = tick / (divide / multiply / 2);
+            Ok((halves + halves.signum()) / 2)
+        }
         _ if divide > multiply => Ok(tick / (divide / multiply)),
         _ => tick
             .checked_mul(multiply / divide)

@@ -11,11 +11,13 @@ use datafusion::error::DataFusionError;
 use datafusion::execution::TaskContext;
 use datafusion::physical_expr::expressions::{CastExpr, Column as ColumnExpr};
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
+use futures::FutureExt;
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 
-use super::conform::{conform, repeated};
+use super::conform::{absent, conform};
 use super::deletes::{Deletes, SNAPSHOT_FIELD};
 use super::files::{DataFile, Selection};
+use super::hive::PathValues;
 use super::mapping::FieldIds;
 use super::parquet_file::{ParquetFile, ReadOptions, int_column};
 use super::table::{Output, ScanPlan};
@@ -31,11 +33,20 @@ pub async fn read_file(
     context: Arc<TaskContext>,
 ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
     let place = format!("cannot read {} of table {}", data.file.path, plan.table.name);
-    let named = move |error: Error| error.context(&place);
-    let (reader, options) = FileReader::open(plan, data, &context).await.map_err(&named)?;
-    let batches = reader.parquet.read(ReadOptions { part, ..options }, context).map_err(&named)?;
-    let rows = batches.map(move |batch| reader.finish(batch.map_err(explained)?));
-    Ok(rows.map_err(named).boxed())
+    let table = plan.table.clone();
+    let reading = async {
+        let (reader, options) = FileReader::open(plan, data, &context).await?;
+        let batches = reader.parquet.read(ReadOptions { part, ..options }, context)?;
+        Ok(batches.map(move |batch| reader.finish(batch?)))
+    };
+    let explained = move |error: Error| {
+        let (table, place) = (table.clone(), place.clone());
+        async move { table.explain(error).await.context(place) }
+    };
+    match reading.await {
+        Ok(rows) => Ok(rows.or_else(move |error| explained(error).map(Err)).boxed()),
+        Err(error) => Err(explained(error).await),
+    }
 }
 
 struct FileReader {
@@ -45,6 +56,7 @@ struct FileReader {
     deletes: Deletes,
     /// For each top-level field of the file.
     ids: Vec<FieldIds>,
+    from_path: PathValues,
     /// The fields that are read, in the order in which they arrive.
     fields: Vec<usize>,
 }
@@ -71,7 +83,9 @@ impl FileReader {
             );
         }
         let ids = field_ids(&plan, &data, &parquet)?;
-        let mut reader = Self { plan, data, parquet, deletes, ids, fields: Vec::new() };
+        let mapping = data.mapping_id.and_then(|id| plan.mappings.get(&id));
+        let from_path = mapping.map(|m| m.path_values(&data)).transpose()?.unwrap_or_default();
+        let mut reader = Self { plan, data, parquet, deletes, ids, from_path, fields: Vec::new() };
 
         let schema = reader.parquet.schema.clone();
         let mut fields: Vec<usize> =
@@ -87,8 +101,9 @@ impl FileReader {
             }
             Selection::At(_) => !reader.deletes.all.is_empty(),
             Selection::Inserted(_) | Selection::Deleted(_) => {
-                fields
-                    .extend([SNAPSHOT_FIELD, ROW_ID_FIELD].iter().flat_map(|n| schema.index_of(n)));
+                let own = [SNAPSHOT_FIELD, ROW_ID_FIELD].into_iter();
+                let own = own.filter(|_| reader.data.mapping_id.is_none());
+                fields.extend(own.flat_map(|name| schema.index_of(name)));
                 true
             }
         };
@@ -139,15 +154,15 @@ impl FileReader {
                 Output::Snapshot => return Ok(Arc::new(Int64Array::from(snapshots.clone()))),
                 Output::RowId => return self.row_ids(&batch),
             };
-            let mapping = self.data.mapping_id.and_then(|id| self.plan.mappings.get(&id));
-            let from_path = mapping.map(|m| m.partition_value(column.id, &self.data.file.path));
-            if let Some(text) = from_path.transpose()?.flatten() {
-                return repeated(column, text.as_deref(), rows);
-            }
             match self.field_of(column.id).and_then(|field| self.fields.binary_search(&field).ok())
             {
-                Some(read) => conform(batch.column(read), &self.ids[self.fields[read]], column),
-                None => repeated(column, column.initial_default.as_deref(), rows),
+                Some(read) => conform(
+                    batch.column(read),
+                    &self.ids[self.fields[read]],
+                    column,
+                    &self.from_path,
+                ),
+                None => absent(column, &self.from_path, rows),
             }
         });
         self.plan.batch(arrays.collect::<Result<_>>()?, rows)
@@ -156,7 +171,7 @@ impl FileReader {
     /// Keeps the selected rows. For a change feed, also gives the snapshot of each change.
     fn select(&self, batch: RecordBatch) -> Result<(RecordBatch, Vec<i64>)> {
         let positions = self.positions(&batch);
-        let inserted = int_column(&batch, SNAPSHOT_FIELD)?;
+        let inserted = self.bookkeeping(&batch, SNAPSHOT_FIELD)?;
         let inserted_at = |row: usize| match &inserted {
             Some(snapshots) if snapshots.is_valid(row) => snapshots.value(row),
             _ => self.data.file.begin_snapshot,
@@ -181,20 +196,25 @@ impl FileReader {
         Ok((filter_record_batch(&batch, &BooleanArray::from(keep))?, snapshots))
     }
 
+    /// In a registered file, such a column tells of the table that the file was first written for.
+    fn bookkeeping(&self, batch: &RecordBatch, name: &str) -> Result<Option<Int64Array>> {
+        if self.data.mapping_id.is_some() { Ok(None) } else { int_column(batch, name) }
+    }
+
     fn positions<'a>(&self, batch: &'a RecordBatch) -> Option<&'a Int64Array> {
         batch.columns().get(self.fields.len()).map(|positions| positions.as_primitive())
     }
 
     fn row_ids(&self, batch: &RecordBatch) -> Result<ArrayRef> {
-        let ids =
-            match (int_column(batch, ROW_ID_FIELD)?, self.data.row_id_start, self.positions(batch))
-            {
-                (Some(stored), ..) => stored,
-                (None, Some(start), Some(positions)) => {
-                    positions.unary(|p| start.saturating_add(p))
-                }
-                _ => bail!(Corrupt, "it has neither row ids nor a row_id_start"),
-            };
+        let ids = match (
+            self.bookkeeping(batch, ROW_ID_FIELD)?,
+            self.data.row_id_start,
+            self.positions(batch),
+        ) {
+            (Some(stored), ..) => stored,
+            (None, Some(start), Some(positions)) => positions.unary(|p| start.saturating_add(p)),
+            _ => bail!(Corrupt, "it has neither row ids nor a row_id_start"),
+        };
         Ok(Arc::new(ids))
     }
 }
@@ -210,19 +230,6 @@ fn field_ids(plan: &ScanPlan, data: &DataFile, parquet: &ParquetFile) -> Result<
     }
     let columns = plan.table.columns_at(data.file.begin_snapshot)?;
     Ok(columns.iter().take(embedded.len()).map(FieldIds::positional).collect())
-}
-
-/// DuckDB can pack a 32-bit column's deltas as 64-bit ones, which the format does not allow.
-fn explained(error: DataFusionError) -> Error {
-    let (error, signs) =
-        (Error::from(error), ["'min_delta' too large", "first value too large", "delta bit width"]);
-    if !signs.iter().any(|sign| error.message.contains(sign)) {
-        return error;
-    }
-    error!(
-        Unsupported,
-        "a column's deltas are wider than its type; have DuckDB write it again with parquet_version 1 ({error})"
-    )
 }
 
 fn unusable() -> DataFusionError {

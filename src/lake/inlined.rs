@@ -8,7 +8,8 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use prost::Message;
 
 use super::columns::Column;
-use super::conform::{conform, repeated};
+use super::conform::{absent, conform};
+use super::hive::PathValues;
 use super::literal::{Style, Value, to_array};
 use super::mapping::FieldIds;
 use super::table::{LakeTable, Output, ScanPlan};
@@ -94,13 +95,13 @@ fn to_batch(plan: &ScanPlan, layout: &[Column], rows: &[InlinedRow]) -> Result<R
             Output::RowId => return ints(|row| row.row_id),
         };
         let Some(index) = layout.iter().position(|stored| stored.id == column.id) else {
-            return repeated(column, column.initial_default.as_deref(), rows.len());
+            return absent(column, &PathValues::new(), rows.len());
         };
         let stored = &layout[index];
         let values = rows.iter().map(|row| value(stored, &row.values[index]));
         let values = values.collect::<Result<Vec<_>>>()?;
         let array = to_array(stored, &values.iter().collect::<Vec<_>>())?;
-        conform(&array, &FieldIds::positional(stored), column)
+        conform(&array, &FieldIds::positional(stored), column, &PathValues::new())
     });
     plan.batch(arrays.collect::<Result<_>>()?, rows.len())
 }

@@ -2,9 +2,10 @@
 
 use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
-use percent_encoding::percent_decode_str;
 
 use super::columns::Column;
+use super::files::DataFile;
+use super::hive::{HiveColumn, PathValues};
 use crate::catalog::View;
 use crate::error::{Result, bail};
 use crate::format::tables::NAME_MAPPING;
@@ -36,7 +37,10 @@ impl FieldIds {
 
 /// How the names in a registered file map to column ids.
 #[derive(Debug)]
-pub struct NameMapping(Vec<Entry>);
+pub struct NameMapping {
+    entries: Vec<Entry>,
+    hive_columns: Vec<HiveColumn>,
+}
 
 #[derive(Debug)]
 struct Entry {
@@ -49,7 +53,13 @@ struct Entry {
 }
 
 impl NameMapping {
-    pub async fn read(view: &View, mapping_id: i64) -> Result<Self> {
+    /// `columns` are those of the table that will be read.
+    pub async fn read(
+        view: &View,
+        table_id: i64,
+        mapping_id: i64,
+        columns: &[&Column],
+    ) -> Result<Self> {
         let mut entries = Vec::new();
         for row in view.read(&NAME_MAPPING, &[mapping_id]).await?.iter() {
             entries.push(Entry {
@@ -63,27 +73,22 @@ impl NameMapping {
         if entries.is_empty() {
             bail!(Corrupt, "a file needs column mapping {mapping_id}, which the catalog lacks");
         }
-        Ok(Self(entries))
+        let mut hive_columns = Vec::new();
+        for entry in entries.iter().filter(|entry| entry.is_partition) {
+            if let Some(column) = columns.iter().find_map(|column| column.with_id(entry.target)) {
+                hive_columns.push(HiveColumn::read(view, table_id, column, &entry.name).await?);
+            }
+        }
+        Ok(Self { entries, hive_columns })
     }
 
     pub fn ids(&self, field: &Field) -> FieldIds {
         self.ids_of(field, self.below(None).find(|entry| entry.names(field)))
     }
 
-    /// For a column that the file's path holds as `key=value`: its text, or `None` for NULL.
-    pub fn partition_value(&self, column_id: i64, path: &str) -> Result<Option<Option<String>>> {
-        let Some(entry) = self.0.iter().find(|e| e.is_partition && e.target == column_id) else {
-            return Ok(None);
-        };
-        let decoded = |text| percent_decode_str(text).decode_utf8_lossy();
-        let mut segments = path.rsplit(['/', '\\']).skip(1).filter_map(|s| s.split_once('='));
-        let Some((_, value)) =
-            segments.find(|(key, _)| decoded(key).eq_ignore_ascii_case(&entry.name))
-        else {
-            bail!(Corrupt, "its path has no {}= segment, which its mapping needs", entry.name);
-        };
-        let is_null = value.eq_ignore_ascii_case("NULL") || value == "__HIVE_DEFAULT_PARTITION__";
-        Ok(Some((!is_null).then(|| decoded(value).into_owned())))
+    pub fn path_values(&self, data: &DataFile) -> Result<PathValues> {
+        let value = |column: &HiveColumn| Ok((column.id, column.value(data.id, &data.file.path)?));
+        self.hive_columns.iter().map(value).collect()
     }
 
     fn ids_of(&self, field: &Field, entry: Option<&Entry>) -> FieldIds {
@@ -103,13 +108,13 @@ impl NameMapping {
     }
 
     fn below(&self, parent: Option<i64>) -> impl Iterator<Item = &Entry> {
-        self.0.iter().filter(move |entry| entry.parent == parent && !entry.is_partition)
+        self.entries.iter().filter(move |entry| entry.parent == parent)
     }
 }
 
 impl Entry {
     fn names(&self, field: &Field) -> bool {
-        self.name.eq_ignore_ascii_case(field.name())
+        !self.is_partition && self.name.eq_ignore_ascii_case(field.name())
     }
 }
 

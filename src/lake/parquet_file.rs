@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, Int64Array, RecordBatch};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, SchemaRef};
 use bytes::Bytes;
 use datafusion::datasource::listing::PartitionedFile;
 use datafusion::datasource::physical_plan::{
@@ -14,21 +14,23 @@ use datafusion::datasource::source::DataSource;
 use datafusion::datasource::table_schema::TableSchema;
 use datafusion::execution::object_store::ObjectStoreUrl;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::parquet::arrow::RowNumber;
 use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
-use datafusion::parquet::arrow::{RowNumber, parquet_to_arrow_schema};
-use datafusion::parquet::basic::{ConvertedType, Type as PhysicalType};
+use datafusion::parquet::basic::ConvertedType;
 use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
 use datafusion::parquet::file::metadata::{
     ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
 };
-use datafusion::parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::future::{BoxFuture, FutureExt};
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use super::conform::checked_cast;
+use super::parquet_schema::{arrow_schema, without_intervals};
 use super::storage::StoredFile;
+use super::wide_deltas::{self, Run};
 use crate::error::{Error, Result, bail, error};
 
 /// The footer's length and the magic.
@@ -46,6 +48,7 @@ pub struct ParquetFile {
     pub schema: SchemaRef,
 }
 
+#[derive(Clone)]
 pub struct ReadOptions {
     /// Ascending positions of top-level fields.
     pub fields: Vec<usize>,
@@ -87,6 +90,41 @@ impl ParquetFile {
     }
 
     pub fn read(
+        &self,
+        options: ReadOptions,
+        context: Arc<TaskContext>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let runs = wide_deltas::runs(&self.metadata);
+        if runs.iter().all(|run| run.wide_leaves.is_empty()) {
+            return Ok(self.scan(options, context)?.err_into().boxed());
+        }
+        let (file, part) = (self.clone(), options.part.clone().unwrap_or(0..self.file.size));
+        let streams = runs.into_iter().filter_map(move |Run { bytes, wide_leaves }| {
+            let own = bytes.start.max(part.start)..bytes.end.min(part.end);
+            let options = ReadOptions { part: Some(own.clone()), ..options.clone() };
+            (!own.is_empty()).then(|| file.scan_widened(&wide_leaves, options, context.clone()))
+        });
+        Ok(stream::iter(streams).try_flatten().boxed())
+    }
+
+    /// Reads `leaves` as 64-bit integers, and gives them back in their own types.
+    fn scan_widened(
+        &self,
+        leaves: &[usize],
+        options: ReadOptions,
+        context: Arc<TaskContext>,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let metadata = Arc::new(wide_deltas::widened(&self.metadata, leaves)?);
+        let schema = arrow_schema(metadata.file_metadata().schema_descr())?;
+        let own = self.schema.project(&options.fields)?;
+        // The statistics are still of 32 bits.
+        let predicate = options.predicate.clone().filter(|_| leaves.is_empty());
+        let wide = Self { metadata, schema, ..self.clone() };
+        let batches = wide.scan(ReadOptions { predicate, ..options }, context)?;
+        Ok(batches.map(move |batch| wide_deltas::narrowed(&batch?, &own)).boxed())
+    }
+
+    fn scan(
         &self,
         options: ReadOptions,
         context: Arc<TaskContext>,
@@ -182,45 +220,6 @@ fn decode_footer(footer: &[u8]) -> ParquetResult<ParquetMetaData> {
     if schema.columns().iter().all(|column| column.converted_type() != ConvertedType::INTERVAL) {
         return Ok(metadata);
     }
-    let plain = SchemaDescriptor::new(without_intervals(&schema.root_schema_ptr())?);
-    let options = ParquetMetaDataOptions::new().with_schema(Arc::new(plain));
+    let options = ParquetMetaDataOptions::new().with_schema(without_intervals(schema)?);
     ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&options))
-}
-
-fn without_intervals(node: &TypePtr) -> ParquetResult<TypePtr> {
-    Ok(match node.as_ref() {
-        Type::GroupType { basic_info, fields } => Arc::new(Type::GroupType {
-            basic_info: basic_info.clone(),
-            fields: fields.iter().map(without_intervals).collect::<ParquetResult<_>>()?,
-        }),
-        Type::PrimitiveType { basic_info: info, .. }
-            if info.converted_type() == ConvertedType::INTERVAL =>
-        {
-            let bytes =
-                Type::primitive_type_builder(info.name(), PhysicalType::FIXED_LEN_BYTE_ARRAY)
-                    .with_length(12)
-                    .with_repetition(info.repetition())
-                    .with_id(info.has_id().then(|| info.id()));
-            Arc::new(bytes.build()?)
-        }
-        Type::PrimitiveType { .. } => node.clone(),
-    })
-}
-
-/// From the Parquet types alone: a writer's Arrow hints would bring in dictionaries and the like.
-fn arrow_schema(parquet: &SchemaDescriptor) -> ParquetResult<SchemaRef> {
-    let schema = parquet_to_arrow_schema(parquet, None)?;
-    let stored = parquet.root_schema().get_fields();
-    let fields = schema.fields().iter().zip(stored).map(|(field, stored)| {
-        let data_type = match field.data_type() {
-            DataType::Utf8 => DataType::Utf8View,
-            // INT96 spans more years than nanoseconds do.
-            DataType::Timestamp(_, zone) if stored.get_physical_type() == PhysicalType::INT96 => {
-                DataType::Timestamp(TimeUnit::Microsecond, zone.clone())
-            }
-            other => other.clone(),
-        };
-        field.as_ref().clone().with_data_type(data_type)
-    });
-    Ok(Arc::new(Schema::new(fields.collect::<Vec<_>>())))
 }

@@ -72,6 +72,8 @@ async fn bounds(table: &LakeTable, column: &Column, files: &[DataFile]) -> Resul
         {
             unknown.clone()
         }
+        // DuckLake merges a registered file's bounds as text, which can cross them.
+        Statistic::Value { min, max, .. } if !max.is_null() && min > max => unknown.clone(),
         Statistic::Value { min, max, null_count, contains_nan } => {
             let (min, max) = if is_exact && file.mapping_id.is_none() {
                 (min, max)
@@ -101,7 +103,11 @@ async fn bounds(table: &LakeTable, column: &Column, files: &[DataFile]) -> Resul
     }
     for (key_index, by_partitioning) in transforms {
         let rows = table.view.read(&FILE_PARTITION_VALUE, &[table.id, key_index]).await?;
-        for row in rows.iter() {
+        // With several keys on one column, DuckLake stores all of a registered file's values under
+        // the last, and nothing tells which is which.
+        let rows: Vec<_> = rows.iter().collect();
+        for of_file in rows.chunk_by(|a, b| a.int("data_file_id") == b.int("data_file_id")) {
+            let [row] = of_file else { continue };
             let Ok(index) = files.binary_search_by_key(&row.id("data_file_id")?, |f| f.id) else {
                 continue;
             };
@@ -125,6 +131,8 @@ impl Bounds {
         let parse = |text: &str| parse_scalar(&column.data_type, text);
         let bounds = match (transform, value) {
             _ if !self.min.is_null() || column.data_type.is_floating() => None,
+            // Nothing checks a registered file's folders against its rows.
+            ("year", _) if file.mapping_id.is_some() => None,
             ("identity", None) => return self.null_count = Some(file.record_count),
             ("identity", Some("NULL" | "__HIVE_DEFAULT_PARTITION__")) => None,
             // Parquet keeps 128-bit integers and intervals less exactly than the catalog does.
@@ -153,13 +161,23 @@ impl Bounds {
     }
 }
 
-/// Moves a bound outwards by more than a float's rounding.
+/// Moves a bound outwards by more than the rounding of a float, or of a time into its column's unit.
 fn loosen(bound: ScalarValue, direction: f64) -> ScalarValue {
     let moved = |value: f64| match value.is_finite() {
         true => value + direction * (value.abs() * 1e-6 + f64::from(f32::MIN_POSITIVE)),
         false => value,
     };
+    let ticked = |ticks: Option<i64>| {
+        ticks.map(|at| if at.unsigned_abs() < i64::MAX as u64 { at + direction as i64 } else { at })
+    };
     match bound {
+        ScalarValue::TimestampSecond(at, zone) => ScalarValue::TimestampSecond(ticked(at), zone),
+        ScalarValue::TimestampMillisecond(at, zone) => {
+            ScalarValue::TimestampMillisecond(ticked(at), zone)
+        }
+        ScalarValue::TimestampMicrosecond(at, zone) => {
+            ScalarValue::TimestampMicrosecond(ticked(at), zone)
+        }
         ScalarValue::Float64(value) => ScalarValue::Float64(value.map(moved)),
         ScalarValue::Float32(value) => ScalarValue::Float32(value.map(|v| moved(v.into()) as f32)),
         other => other,

@@ -27,8 +27,8 @@ use super::storage::Storage;
 use crate::catalog::directory::{Directory, Relation};
 use crate::catalog::paths::TablePath;
 use crate::catalog::{Rows, View};
-use crate::error::{Result, bail};
-use crate::format::tables::COLUMN;
+use crate::error::{Error, ErrorKind, Result, bail};
+use crate::format::tables::{COLUMN, DATA_FILE, DELETE_FILE};
 
 /// Its columns are named in lower case, as the planner expects. A change feed has two more after
 /// them: `_snapshot_id` and `_row_id`.
@@ -111,6 +111,16 @@ impl LakeTable {
         data_files(&self.view, self.id, &self.path, &self.selection).await
     }
 
+    /// A file that is missing may have been cleaned up since the query's state, in which case the
+    /// error is `Changed`.
+    pub(super) async fn explain(&self, error: Error) -> Error {
+        if error.kind != ErrorKind::Corrupt {
+            return error;
+        }
+        let files = [&DATA_FILE, &DELETE_FILE].map(|table| table.range(&[self.id]));
+        self.view.check_still_true(&files).await.err().unwrap_or(error)
+    }
+
     pub(super) fn columns_at(&self, snapshot: i64) -> Result<Vec<Column>> {
         column_trees(self.column_versions.visible_at(snapshot))
     }
@@ -169,11 +179,13 @@ impl LakeTable {
         if let Some(predicate) = &plan.predicate {
             files = prune(self, &self.schema, predicate, files).await?;
         }
+        let (columns, mut mappings) = (plan.columns().collect::<Vec<_>>(), HashMap::new());
         for id in files.iter().filter_map(|file| file.mapping_id) {
-            if let Entry::Vacant(slot) = plan.mappings.entry(id) {
-                slot.insert(NameMapping::read(&self.view, id).await?);
+            if let Entry::Vacant(slot) = mappings.entry(id) {
+                slot.insert(NameMapping::read(&self.view, self.id, id, &columns).await?);
             }
         }
+        plan.mappings = mappings;
         let inlined = read_inlined(&plan).await?;
         let partitions = session.config().target_partitions();
         Ok(LakeScan::new(plan, files, visible_files, inlined, limit, partitions))

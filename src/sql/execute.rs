@@ -72,7 +72,7 @@ impl Engine {
     /// Until the first batch, a query can start again: on a newer state if its own has gone, or
     /// in the least memory if it ran out.
     async fn start(self: &Arc<Self>, mut plan: Plan, budget: &Budget) -> Result<Batches> {
-        let mut request = plan.request.clone();
+        let (asked, mut request) = (plan.request.clone(), plan.request.clone());
         request.settings.snapshot = Some(plan.snapshot());
         let (schema, parsed) = (plan.schema.clone(), plan.parsed.clone());
         for _ in 1..ATTEMPTS {
@@ -83,8 +83,16 @@ impl Engine {
                 started => return started,
             };
             budget.abandon_attempt().await;
-            let planning = || self.plan_once(&request, &parsed, budget, must_spill);
-            plan = budget.run(retry_if_changed(planning)).await?;
+            let planning = async || {
+                match self.plan_once(&request, &parsed, budget, must_spill).await {
+                    // The snapshot has expired, and the query did not ask for that one.
+                    Err(error) if error.kind == ErrorKind::OutOfRange => {
+                        self.plan_once(&asked, &parsed, budget, must_spill).await
+                    }
+                    planned => planned,
+                }
+            };
+            plan = budget.run(retry_if_changed(&planning)).await?;
             if plan.schema != schema {
                 bail!(Changed, "the query's columns changed while it was starting; run it again");
             }

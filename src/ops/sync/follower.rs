@@ -4,10 +4,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
 
 use super::fast_path::fast_sync;
 use super::target::Target;
 use super::{Synced, full_sync};
+use crate::catalog::CatchUp;
 use crate::error::{Error, ErrorKind, Result, error};
 use crate::ops::Progress;
 use crate::ops::source::{Source, SourceThread};
@@ -31,6 +33,23 @@ pub struct Follower {
     unchecked_since: Option<Instant>,
     /// `None` if the source has been down since the start.
     in_step_at: Arc<Mutex<Option<Instant>>>,
+    demand: Arc<Demand>,
+}
+
+/// Lets a query ask for a poll before its time.
+struct Demand {
+    wanted: Notify,
+    /// When the last poll that has ended began.
+    polled_at: watch::Sender<Instant>,
+}
+
+#[async_trait::async_trait]
+impl CatchUp for Demand {
+    async fn catch_up(&self) {
+        let asked_at = Instant::now();
+        self.wanted.notify_one();
+        let _ = self.polled_at.subscribe().wait_for(|&at| at >= asked_at).await;
+    }
 }
 
 impl Follower {
@@ -49,14 +68,18 @@ impl Follower {
             stamp: None,
             unchecked_since: None,
             in_step_at: Arc::default(),
+            demand: Arc::new(Demand {
+                wanted: Notify::new(),
+                polled_at: watch::Sender::new(Instant::now()),
+            }),
         };
-        let target = Target::open(location).await?;
+        let (started, target) = (Instant::now(), Target::open(location).await?);
         let was_published = target.is_published();
         match follower.first_sync(target, progress).await {
             Err(error) if was_published && error.kind == ErrorKind::Unavailable => {
                 tracing::warn!(%error, "cannot sync; serving the last state");
             }
-            synced => *follower.in_step_at.lock() = synced.map(|_| Some(Instant::now()))?,
+            synced => *follower.in_step_at.lock() = synced.map(|_| Some(started))?,
         }
         Ok(follower)
     }
@@ -81,11 +104,15 @@ impl Follower {
         move || in_step_at.lock().map_or(Duration::MAX, |at| at.elapsed())
     }
 
+    pub fn on_demand(&self) -> Arc<dyn CatchUp> {
+        self.demand.clone()
+    }
+
     /// Ends only when another writer has taken the catalog.
     pub async fn run(mut self, poll: Duration) -> Error {
         let (mut pause, mut last_error) = (poll, None);
         loop {
-            tokio::time::sleep(pause).await;
+            let _ = tokio::time::timeout(pause, self.demand.wanted.notified()).await;
             let started = Instant::now();
             match self.poll().await {
                 Ok(synced) => {
@@ -111,6 +138,7 @@ impl Follower {
                     pause = pause.saturating_mul(2).min(LONGEST_PAUSE).max(poll);
                 }
             }
+            self.demand.polled_at.send_replace(started);
         }
     }
 
