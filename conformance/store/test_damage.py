@@ -12,8 +12,10 @@ steps would hide that.
 
 import os
 import random
+import re
 import shutil
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -88,3 +90,17 @@ def test_no_damaged_file_gives_a_wrong_answer_or_goes_unnoticed(history, tmp_pat
     for outcome, count in sorted(outcomes.items()):
         print(f"{count:4} {', '.join(outcome)}")
     assert not failures, "\n".join(failures)
+
+
+def test_a_flipped_manifest_that_still_parses_hides_no_commit(history, tmp_path):
+    """SlateDB gives a manifest no checksum, and this flip makes it skip the whole log."""
+    name = files(history.late, "manifest")[-1]
+    # Other fields may hold the same number as the one that says where the log's replay starts.
+    flushed = int(Path(history.flushed).stem).to_bytes(8, "little")
+    places = list(re.finditer(re.escape(flushed), (history.late / name).read_bytes()))
+    assert places
+    whole = backup(history.late, tmp_path / "whole")
+    for place in places:
+        store = shutil.copytree(history.late, tmp_path / str(place.start()))
+        Damage("flipped", name, 8 * place.start() + 6).apply(store)
+        assert backup(store, tmp_path / "backup") in (None, whole)
