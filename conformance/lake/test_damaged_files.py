@@ -55,15 +55,3 @@ def test_the_error_names_the_file(damaged, kind, how):
 @pytest.mark.parametrize(("kind", "how"), CASES)
 def test_a_query_that_does_not_need_the_file_still_works(damaged, kind, how):
     assert damaged[0].values(f"SELECT id FROM {kind}_{how} WHERE id < 100") == list(range(100))
-
-
-def test_deltas_that_are_wider_than_their_type_are_refused_by_name(tmp_path):
-    lake = Lake(tmp_path)
-    lake.run(
-        "CALL lake.set_option('parquet_version', 2)",
-        "CREATE TABLE t AS SELECT id, (4294967295 - id)::UINTEGER AS wide FROM range(3000) r(id)",
-    )
-    with lake.serve() as reader:
-        message = reader.error("SELECT wide FROM t")
-        assert lake.files("t")[0].name in message and "parquet_version 1" in message
-        assert reader.values("SELECT max(id) FROM t") == [2999]

@@ -67,8 +67,6 @@ def compare(seed, source, tmp_path):
         for snapshot in history.expired:
             table = next(iter(history.current))
             assert "OutOfRange" in reader.error(f"SELECT * FROM {table} AT (VERSION => {snapshot})")
-    if failures and all("deltas are wider than its type" in failure for failure in failures):
-        pytest.xfail("DuckDB wrote invalid version 2 Parquet, which was refused")
     if failures:
         heading = f"seed {seed} ({script}): {len(failures)} wrong tables, starting with"
         pytest.fail("\n\n".join([heading, *failures[:3]]), pytrace=False)
