@@ -101,7 +101,10 @@ pub fn copy(
                 );
             }
             // The pages read so far are now in the system's cache, so this try may be in time.
-            (restarts, lock) = (restarts + 1, Some(ReadLock::take(source, limit)?));
+            restarts += 1;
+            if lock.is_none() {
+                lock = Some(ReadLock::take(source, limit)?);
+            }
         }
     }
     if lock.is_some() {
