@@ -4,7 +4,7 @@ use std::convert::Infallible;
 use std::time::{Duration, Instant};
 
 use datafusion::common::runtime::SpawnedTask;
-use futures::stream::{self, Stream, StreamExt};
+use futures::stream::{self, BoxStream, Stream, StreamExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio_rustls::TlsAcceptor;
 
@@ -40,6 +40,25 @@ pub fn connections(
         let socket = greeted.ok().and_then(|in_time| in_time.ok()?.ok());
         std::future::ready(socket.map(Ok))
     })
+}
+
+/// Gives [`connections`] to axum.
+pub struct HttpListener(pub BoxStream<'static, Result<Socket, Infallible>>);
+
+impl axum::serve::Listener for HttpListener {
+    type Io = Socket;
+    type Addr = ();
+
+    async fn accept(&mut self) -> (Socket, ()) {
+        match self.0.next().await {
+            Some(Ok(socket)) => (socket, ()),
+            None => std::future::pending().await,
+        }
+    }
+
+    fn local_addr(&self) -> std::io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Listener {

@@ -4,13 +4,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::StreamExt;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tonic_health::ServingStatus;
 use tonic_health::server::{HealthReporter, health_reporter};
 
 use super::gate::Gate;
-use super::listener::connections;
+use super::listener::{HttpListener, connections};
 use super::login::{Login, LoginOptions};
 use super::metrics;
 use super::service::Service;
@@ -27,6 +28,8 @@ const SERVICES: [&str; 2] = ["", "arrow.flight.protocol.FlightService"];
 const HOUSEKEEPING: Duration = Duration::from_millis(250);
 /// Health and reflection need no log-in, and their requests hold only a name.
 const MAX_OPEN_MESSAGE_BYTES: usize = 4096;
+/// How many connections the metrics port takes.
+const MAX_SCRAPERS: usize = 16;
 const FLIGHT_DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/flight.descriptor"));
 
 /// How long ago the served state was last known to be the newest.
@@ -115,8 +118,10 @@ impl Server {
         if let Some(listener) = self.metrics_listener {
             let service = service.clone();
             let page = axum::routing::get(async move || metrics::render(&service, lag()));
+            let scrapers = connections(listener, None, MAX_SCRAPERS, options.handshake_timeout);
+            let scrapers = HttpListener(scrapers.boxed());
             background.spawn(async {
-                drop(axum::serve(listener, axum::Router::new().route("/metrics", page)).await)
+                drop(axum::serve(scrapers, axum::Router::new().route("/metrics", page)).await)
             });
         }
 

@@ -62,8 +62,11 @@ impl Service {
                 self.sessions.check_not_lost(&caller)?;
             }
             // A ticket names its own schema.
-            if caller.settings.schema.is_none() && method != "DoGet" {
-                caller.settings.schema = self.default_schema(&headers).await?;
+            if caller.settings.schema.is_none()
+                && method != "DoGet"
+                && let Some(schema) = self.default_schema(&headers).await?
+            {
+                caller.default_to_schema(schema);
             }
             let mut response = Response::new(answer(&caller, message).await?);
             // ADBC takes its token from any reply.

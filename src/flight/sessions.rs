@@ -23,6 +23,8 @@ type Key = (Arc<str>, u128);
 pub struct Caller {
     pub user: Arc<str>,
     pub settings: Settings,
+    /// Whether the schema in `settings` is only this call's default, and not the session's.
+    has_default_schema: bool,
     session: u128,
     /// Set if the session is the connection's.
     connection: Option<Weak<Connection>>,
@@ -48,7 +50,8 @@ struct State {
 
 struct Session {
     revision: Revision,
-    prepared: HashMap<Vec<u8>, Arc<PreparedStatement>>,
+    /// By handle, with the time of the last use.
+    prepared: HashMap<Vec<u8>, (Instant, Arc<PreparedStatement>)>,
     connection: Option<Weak<Connection>>,
     last_used: Instant,
 }
@@ -91,6 +94,7 @@ impl Sessions {
             user: key.0,
             session: key.1,
             settings,
+            has_default_schema: false,
             connection,
             revised_at: at,
             revision: Mutex::default(),
@@ -117,9 +121,12 @@ impl Sessions {
         if is_unused { rand::random() } else { caller.session }
     }
 
-    pub fn set(&self, caller: &Caller, settings: Settings) -> Result<()> {
+    pub fn set(&self, caller: &Caller, mut settings: Settings) -> Result<()> {
         if settings == caller.settings {
             return Ok(());
+        }
+        if caller.has_default_schema && settings.schema == caller.settings.schema {
+            settings.schema = None;
         }
         self.update(caller, |session| {
             session.revision = caller.revise(settings);
@@ -127,27 +134,30 @@ impl Sessions {
         })
     }
 
+    /// At the limit, the least recently used statement goes: a JDBC `Statement` that is reused
+    /// prepares each query, and closes only the last.
     pub fn add_prepared(&self, caller: &Caller, statement: PreparedStatement) -> Result<Vec<u8>> {
         self.update(caller, |session| {
             if session.prepared.len() >= self.max_prepared {
-                bail!(
-                    Exhausted,
-                    "the session has its --max-prepared of {} statements; close some",
-                    self.max_prepared
-                );
+                let oldest = session.prepared.iter().min_by_key(|(_, (used, _))| *used);
+                let oldest = oldest.map(|(handle, _)| handle.clone());
+                let none = || error!(Exhausted, "the server's --max-prepared is 0");
+                session.prepared.remove(&oldest.ok_or_else(none)?);
             }
             let handle = rand::random::<[u8; 16]>().to_vec();
-            session.prepared.insert(handle.clone(), Arc::new(statement));
+            session.prepared.insert(handle.clone(), (Instant::now(), Arc::new(statement)));
             Ok(handle)
         })
     }
 
     pub fn prepared(&self, caller: &Caller, handle: &[u8]) -> Result<Arc<PreparedStatement>> {
-        let state = self.state.lock();
-        let found = state.live.get(&caller.key()).and_then(|session| session.prepared.get(handle));
-        found.cloned().ok_or_else(|| {
-            error!(NotFound, "this session has no such prepared statement; prepare it again")
-        })
+        let mut state = self.state.lock();
+        let session = state.live.get_mut(&caller.key());
+        let Some((used, statement)) = session.and_then(|own| own.prepared.get_mut(handle)) else {
+            bail!(NotFound, "this session has no such prepared statement; prepare it again");
+        };
+        *used = Instant::now();
+        Ok(statement.clone())
     }
 
     /// Closing what is already gone succeeds, so that a client can tidy up after its session expires.
@@ -184,7 +194,7 @@ impl Sessions {
         });
         live.values()
             .flat_map(|session| session.prepared.values())
-            .for_each(|statement| statement.drop_stale_plan());
+            .for_each(|(_, statement)| statement.drop_stale_plan());
     }
 
     fn update<T>(
@@ -213,6 +223,10 @@ impl Sessions {
 }
 
 impl Caller {
+    pub fn default_to_schema(&mut self, schema: String) {
+        (self.settings.schema, self.has_default_schema) = (Some(schema), true);
+    }
+
     fn key(&self) -> Key {
         (self.user.clone(), self.session)
     }

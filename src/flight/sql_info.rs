@@ -7,6 +7,7 @@ use arrow_flight::sql::metadata::SqlInfoDataBuilder;
 use arrow_flight::sql::{SqlInfo, SqlSupportsConvert};
 
 use crate::error::Result;
+use crate::sql::syntax::MAX_JOINED;
 
 /// With no `ids`, everything.
 pub fn rows(ids: &[u32], max_sql_bytes: usize) -> Result<RecordBatch> {
@@ -28,7 +29,6 @@ pub fn rows(ids: &[u32], max_sql_bytes: usize) -> Result<RecordBatch> {
     for id in [
         FlightSqlServerReadOnly,
         FlightSqlServerSql,
-        FlightSqlServerCancel,
         SqlAllTablesAreSelectable,
         SqlSupportsColumnAliasing,
         SqlNullPlusNullIsNull,
@@ -45,6 +45,7 @@ pub fn rows(ids: &[u32], max_sql_bytes: usize) -> Result<RecordBatch> {
     }
     for id in [
         FlightSqlServerSubstrait,
+        FlightSqlServerCancel, // The older CancelQuery action; CancelFlightInfo has no flag.
         FlightSqlServerBulkIngestion,
         FlightSqlServerIngestTransactionsSupported,
         SqlDdlCatalog,
@@ -89,6 +90,7 @@ pub fn rows(ids: &[u32], max_sql_bytes: usize) -> Result<RecordBatch> {
     for id in SqlMaxBinaryLiteralLength as u32..=SqlMaxUsernameLength as u32 {
         info.append(id, 0_i64);
     }
+    info.append(SqlMaxTablesInSelect, MAX_JOINED as i64);
     info.append(SqlMaxRowSizeIncludesBlobs, true);
     info.append(SqlMaxStatementLength, i64::from(i32::try_from(max_sql_bytes).unwrap_or(0)));
     // The protocol makes the first three int32, but ODBC, their only reader, takes them for int64.
@@ -96,18 +98,30 @@ pub fn rows(ids: &[u32], max_sql_bytes: usize) -> Result<RecordBatch> {
     info.append(SqlQuotedIdentifierCase, 1_i64);
     info.append(SqlNullOrdering, 3_i64); // NULL last, in either direction.
     info.append(SqlDefaultTransactionIsolation, 2_i64); // Read committed.
+    // The functions are those of `{fn ...}`. ODBC offers casts only if CONVERT is among them.
     for (id, words) in [
-        (SqlKeywords, "EXCLUDE EXPLAIN ILIKE LIMIT OFFSET QUALIFY SHOW USE"),
+        (
+            SqlKeywords,
+            "ANTI EXCLUDE EXPLAIN ILIKE LIMIT MINUS OFFSET PIVOT QUALIFY SAMPLE SEMI SHOW TOP USE",
+        ),
         (
             SqlNumericFunctions,
-            "ABS ACOS ASIN ATAN ATAN2 COS COT DEGREES EXP FLOOR LOG10 PI POWER RADIANS ROUND SIN SQRT TAN",
+            "ABS ACOS ASIN ATAN ATAN2 CEILING COS COT DEGREES EXP FLOOR LOG LOG10 MOD PI POWER \
+             RADIANS RAND ROUND SIGN SIN SQRT TAN TRUNCATE",
         ),
         (
             SqlStringFunctions,
-            "ASCII BIT_LENGTH CHAR_LENGTH CONCAT LEFT LENGTH LTRIM OCTET_LENGTH POSITION REPEAT REPLACE RIGHT RTRIM SUBSTRING",
+            "ASCII BIT_LENGTH CHAR CHAR_LENGTH CHARACTER_LENGTH CONCAT INSERT LCASE LEFT LENGTH \
+             LOCATE LOCATE_2 LTRIM OCTET_LENGTH POSITION REPEAT REPLACE RIGHT RTRIM SPACE SUBSTRING \
+             UCASE",
         ),
-        (SqlSystemFunctions, "IFNULL"),
-        (SqlDatetimeFunctions, "CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP EXTRACT NOW"),
+        (SqlSystemFunctions, "CONVERT DATABASE IFNULL"),
+        (
+            SqlDatetimeFunctions,
+            "CURDATE CURRENT_DATE CURRENT_TIME CURRENT_TIMESTAMP CURTIME DAYNAME DAYOFMONTH \
+             DAYOFWEEK DAYOFYEAR EXTRACT HOUR MINUTE MONTH MONTHNAME NOW QUARTER SECOND \
+             TIMESTAMPADD TIMESTAMPDIFF WEEK YEAR",
+        ),
     ] {
         info.append(id, words.split(' ').map(str::to_owned).collect::<Vec<_>>());
     }

@@ -100,22 +100,16 @@ impl Service {
         let memory = self.engine.reserve_memory("prepared statements");
         memory.grow(size_of::<PreparedStatement>() + sql.len() + types.size())?;
         let parameters =
-            types.concrete().zip(1..).map(|(t, n)| Field::new(format!("${n}"), t.clone(), true));
+            types.advertised().zip(1..).map(|(t, n)| Field::new(format!("${n}"), t, true));
         let parameter_schema = schema_bytes(&Schema::new(parameters.collect::<Vec<_>>()))?;
-        // JDBC takes a statement without a schema for an update.
-        let schema = schema.filter(|_| !is_command);
-        let dataset_schema =
-            schema.map(|schema| schema_bytes(&result_schema(&schema))).transpose()?;
+        // Where there are no columns, or none are known yet, zero bytes would crash ODBC.
+        let schema = schema.unwrap_or_else(|| Arc::new(Schema::empty()));
+        let dataset_schema = schema_bytes(&result_schema(&schema))?;
         let is_update = Some(is_command);
         let (plan, bound) = (Mutex::new(plan), Mutex::default());
         let statement = PreparedStatement { request, types, plan, bound, _memory: memory };
         let handle = self.sessions.add_prepared(caller, statement)?.into();
-        Ok(messages::Prepared {
-            handle,
-            dataset_schema: dataset_schema.unwrap_or_default(),
-            parameter_schema,
-            is_update,
-        })
+        Ok(messages::Prepared { handle, dataset_schema, parameter_schema, is_update })
     }
 
     /// A statement that gives no rows runs here, since its DoGet may never come.

@@ -1,7 +1,10 @@
 //! What GetXdbcTypeInfo answers: a row for each type name that a column's metadata can give.
 
-use arrow::array::RecordBatch;
-use arrow::datatypes::{DataType, Field, Fields, IntervalUnit, TimeUnit};
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Int32Array, RecordBatch, UInt32Array};
+use arrow::compute::take_record_batch;
+use arrow::datatypes::{DataType, Field, Fields, Int32Type, IntervalUnit, TimeUnit};
 use arrow_flight::sql::metadata::{XdbcTypeInfo, XdbcTypeInfoDataBuilder};
 use arrow_flight::sql::{Nullable, Searchable, XdbcDataType, XdbcDatetimeSubcode};
 
@@ -9,6 +12,10 @@ use crate::catalog::UTC;
 use crate::error::Result;
 use crate::sql::wire::{precision_and_scale, type_name};
 
+/// JDBC's codes. arrow-flight has none for these types but 0, which to ODBC means all types.
+const NESTED_CODES: [(&str, i32); 3] = [("MAP", 2000), ("STRUCT", 2002), ("LIST", 2003)];
+
+/// In order of their codes.
 pub fn rows(only: Option<i32>) -> Result<RecordBatch> {
     use XdbcDataType::*;
     let micros = TimeUnit::Microsecond;
@@ -21,9 +28,12 @@ pub fn rows(only: Option<i32>) -> Result<RecordBatch> {
         (DataType::Int32, XdbcInteger),
         (DataType::Int64, XdbcBigint),
         (DataType::Float32, XdbcReal),
+        // ODBC's FLOAT has double precision.
+        (DataType::Float64, XdbcFloat),
         (DataType::Float64, XdbcDouble),
         (DataType::Decimal128(38, 0), XdbcDecimal),
         (DataType::Utf8, XdbcVarchar),
+        (DataType::Binary, XdbcBinary),
         (DataType::Binary, XdbcVarbinary),
         (DataType::Date32, XdbcDate),
         (DataType::Time64(micros), XdbcTime),
@@ -36,7 +46,29 @@ pub fn rows(only: Option<i32>) -> Result<RecordBatch> {
     ] {
         types.append(describe(&data_type, code));
     }
-    Ok(types.build()?.record_batch(only)?)
+    let types = with_nested_codes(&types.build()?.record_batch(None)?)?;
+    let codes = types["data_type"].as_primitive::<Int32Type>().values().iter().zip(0..);
+    let mut kept: Vec<_> =
+        codes.filter(|(code, _)| only.is_none_or(|only| only == **code)).collect();
+    kept.sort_unstable();
+    Ok(take_record_batch(
+        &types,
+        &kept.into_iter().map(|(_, row): (_, u32)| row).collect::<UInt32Array>(),
+    )?)
+}
+
+fn with_nested_codes(types: &RecordBatch) -> Result<RecordBatch> {
+    let names = types["type_name"].as_string::<i32>();
+    let recoded = |codes: &ArrayRef| {
+        let codes = codes.as_primitive::<Int32Type>().iter().zip(names).map(|(code, name)| {
+            NESTED_CODES.iter().find(|nested| Some(nested.0) == name).map(|own| own.1).or(code)
+        });
+        Arc::new(codes.collect::<Int32Array>()) as ArrayRef
+    };
+    let columns = types.schema_ref().fields().iter().zip(types.columns()).map(|(field, column)| {
+        if field.name().ends_with("data_type") { recoded(column) } else { column.clone() }
+    });
+    Ok(RecordBatch::try_new(types.schema(), columns.collect())?)
 }
 
 fn describe(data_type: &DataType, code: XdbcDataType) -> XdbcTypeInfo {

@@ -6,7 +6,7 @@ use std::collections::hash_map::Entry;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::datatypes::Field;
+use arrow::datatypes::{DataType, Field};
 use datafusion::catalog::TableProvider;
 use datafusion::common::{ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
@@ -38,6 +38,8 @@ pub struct Binder {
     pub settings: Settings,
     /// `None` while a statement is prepared and its values are not known yet.
     pub parameters: Option<Arc<[ScalarValue]>>,
+    /// Until then, the types that some of them are taken to have.
+    pub parameter_hints: Vec<Option<DataType>>,
     /// How many views are being planned around this statement.
     pub view_depth: usize,
 }
@@ -112,8 +114,11 @@ impl Binder {
     }
 
     pub fn planner_context(&self) -> PlannerContext {
-        let values = self.parameters.iter().flat_map(|values| values.iter());
-        let fields = values.map(|value| Some(Field::new("", value.data_type(), true).into()));
+        let types = match &self.parameters {
+            Some(values) => values.iter().map(|value| Some(value.data_type())).collect(),
+            None => self.parameter_hints.clone(),
+        };
+        let fields = types.into_iter().map(|known| Some(Field::new("", known?, true).into()));
         PlannerContext::new().with_prepare_param_data_types(fields.collect())
     }
 

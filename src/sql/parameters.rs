@@ -6,9 +6,10 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, TimeUnit};
-use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::utils::merge_schema;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan};
 use datafusion::sql::sqlparser::ast::{
     self, FunctionArg, FunctionArgExpr, TableFactor, Value, Visit, Visitor,
 };
@@ -55,6 +56,24 @@ impl ExpectedTypes {
         self.types.iter().map(|known| known.as_ref().unwrap_or(&DataType::Utf8))
     }
 
+    /// As clients are told them. JDBC writes milliseconds into a time of any unit. A finer value
+    /// from another client still binds exactly.
+    pub fn advertised(&self) -> impl Iterator<Item = DataType> {
+        self.concrete().map(|own| match own {
+            DataType::Timestamp(_, zone) => {
+                DataType::Timestamp(TimeUnit::Millisecond, zone.clone())
+            }
+            DataType::Time32(_) | DataType::Time64(_) => DataType::Time32(TimeUnit::Millisecond),
+            other => other.clone(),
+        })
+    }
+
+    /// For planning a statement that needs a guess, such as `sum(CASE WHEN c THEN ? ELSE ? END)`.
+    pub fn hints(&self) -> Vec<Option<DataType>> {
+        let types = self.types.iter().enumerate();
+        types.map(|(at, known)| known.clone().filter(|_| self.guessed.contains(&at))).collect()
+    }
+
     /// Itself, and then with integers for what is unknown: `substr(name, ?)` takes no text.
     pub fn guesses(&self) -> impl Iterator<Item = Self> {
         let unknown: Vec<usize> =
@@ -78,8 +97,10 @@ impl ExpectedTypes {
             data_type.inspect(|data_type| self.learn(&name, data_type));
         }
         plan.apply_with_subqueries(|node| {
+            let schema = merge_schema(&node.inputs());
             node.apply_expressions(|expr| {
                 expr.apply(|expr| {
+                    self.learn_from_alternatives(expr, &schema);
                     if let Expr::Cast(cast) = expr
                         && let Expr::Placeholder(parameter) = cast.expr.as_ref()
                     {
@@ -109,7 +130,40 @@ impl ExpectedTypes {
         }
     }
 
+    /// The branches of `CASE`, and the arguments of `coalesce` and its kin, suggest each other's type.
+    fn learn_from_alternatives(&mut self, expr: &Expr, schema: &DFSchema) {
+        const CHOICES: [&str; 5] = ["coalesce", "greatest", "least", "nullif", "nvl"];
+        match expr {
+            Expr::ScalarFunction(call) if CHOICES.contains(&call.name()) => {
+                self.learn_alike(call.args.iter().collect(), schema);
+            }
+            Expr::Case(case) => {
+                let (mut tests, mut results): (Vec<&Expr>, Vec<&Expr>) =
+                    case.when_then_expr.iter().map(|(when, then)| (&**when, &**then)).unzip();
+                let truth = datafusion::logical_expr::lit(true);
+                tests.push(case.expr.as_deref().unwrap_or(&truth));
+                results.extend(case.else_expr.as_deref());
+                self.learn_alike(tests, schema);
+                self.learn_alike(results, schema);
+            }
+            _ => {}
+        }
+    }
+
+    fn learn_alike(&mut self, alternatives: Vec<&Expr>, schema: &DFSchema) {
+        let mut types = alternatives.iter().filter_map(|other| other.get_type(schema).ok());
+        let Some(data_type) = types.find(|found| !found.is_null()) else { return };
+        for alternative in alternatives {
+            if let Expr::Placeholder(parameter) = alternative {
+                self.learn(&parameter.id, &data_type);
+                self.guessed.extend(index(&parameter.id));
+            }
+        }
+    }
+
     fn learn(&mut self, name: &str, data_type: &DataType) {
+        // JDBC narrows a number to the advertised type without a word.
+        let data_type = if data_type.is_integer() { &DataType::Int64 } else { data_type };
         if let Some(slot @ None) = index(name).and_then(|index| self.types.get_mut(index)) {
             *slot = plain_type(data_type).ok().filter(|_| !data_type.is_null());
         }
@@ -174,9 +228,17 @@ fn value(
         return Ok((*wide as f32).into());
     }
     if own.data_type().is_string() {
-        return Ok(ScalarValue::try_from_array(&checked_cast(&given, expected)?, 0)?);
+        return match checked_cast(&given, expected) {
+            Err(_) if is_guess => Ok(own),
+            cast => Ok(ScalarValue::try_from_array(&cast?, 0)?),
+        };
     }
-    if is_guess || !own.data_type().is_numeric() || !expected.is_numeric() {
+    let differs_in_size_only = match (&own.data_type(), expected) {
+        (DataType::Timestamp(_, own), DataType::Timestamp(_, zone)) => own == zone,
+        (DataType::Time32(_) | DataType::Time64(_), DataType::Time64(_)) => true,
+        (own, _) => !is_guess && own.is_numeric() && expected.is_numeric(),
+    };
+    if !differs_in_size_only {
         return Ok(own);
     }
     let converted = checked_cast(&given, expected).ok();

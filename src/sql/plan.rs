@@ -178,6 +178,7 @@ impl Engine {
             user: user.clone(),
             settings: settings.clone(),
             parameters: None,
+            parameter_hints: Vec::new(),
             view_depth: 0,
         }
     }
@@ -236,9 +237,19 @@ impl Engine {
             }
             Statement::DescribeTable(_) => {}
         }
-        let (binder, mut labels) =
-            (self.binder(&request.user, &request.settings), parsed.labels.clone());
-        let plan = match logical_plan(&binder, &parsed.statement, &mut labels).await {
+        let mut binder = self.binder(&request.user, &request.settings);
+        let mut labels = parsed.labels.clone();
+        let mut planned = logical_plan(&binder, &parsed.statement, &mut labels).await;
+        for guess in types.clone().guesses().skip(1) {
+            if !planned.as_ref().is_err_and(|error| error.kind == ErrorKind::Invalid) {
+                break;
+            }
+            binder.parameter_hints = guess.hints();
+            if let Ok(plan) = logical_plan(&binder, &parsed.statement, &mut labels).await {
+                (planned, types) = (Ok(plan), guess);
+            }
+        }
+        let plan = match planned {
             // With `AT (VERSION => ?)`, a table or column may exist only at the bound snapshot.
             Err(error)
                 if error == awaiting_values()

@@ -20,6 +20,7 @@ pub use in_views::view_functions;
 pub use intervals::CompareIntervals;
 pub use planners::{Expressions, Types};
 pub use sum::{checked_sum, sum_of_subtotals};
+pub use times::whole_months;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, Result};

@@ -110,9 +110,11 @@ pub fn apart(name: &str, position: usize) -> Ident {
     Ident::with_quote('"', format!("{name}{REPEAT_MARK}{position}"))
 }
 
-/// The planner names a cast after its operand, and every subquery alike.
+/// The planner names a cast after its operand, and every subquery alike. Two escapes can mean the same.
 fn has_vague_name(expr: &Expr) -> bool {
-    matches!(expr, Expr::Cast { .. }) || has_subquery(expr)
+    matches!(expr, Expr::Cast { .. })
+        || matches!(expr, Expr::Function(call) if call.uses_odbc_syntax)
+        || has_subquery(expr)
 }
 
 fn first_select(mut body: &SetExpr) -> Option<&Select> {

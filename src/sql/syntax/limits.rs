@@ -12,8 +12,8 @@ use super::expressions::mentions;
 use crate::error::{Error, Result, error};
 
 const MAX_DEPTH: usize = 1000;
-const MAX_JOINED: usize = 100;
-/// Both count a `WITH` query once for each use of it.
+pub const MAX_JOINED: usize = 100;
+/// Both count a `WITH` query once for each use of it, and not where it is defined.
 const MAX_SELECTS: usize = 1000;
 const MAX_EXPRESSIONS: usize = 1_000_000;
 

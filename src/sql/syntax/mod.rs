@@ -4,6 +4,7 @@ mod clauses;
 pub mod column_first;
 mod dialect;
 pub mod duckdb_view;
+mod escapes;
 mod expressions;
 mod having;
 mod labels;
@@ -16,6 +17,8 @@ mod wildcards;
 
 pub use clauses::read_only;
 pub use labels::Labels;
+pub use limits::MAX_JOINED;
+pub use script::{is_complete, split_script};
 pub use statement::{Command, Parsed, Statement, parse, parse_query};
 pub use tokens::{is_complete, split_script};
 
