@@ -8,7 +8,7 @@ use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use super::arguments::{ClientTlsFlags, ResultFormat, SqlArguments};
-use super::output::{print_result, say};
+use super::output::{closed, print_result, say};
 use super::progress::Bar;
 use super::serve::{in_memory, open_engine};
 use super::targets;
@@ -69,23 +69,34 @@ impl Session {
 
     /// Stops at the first error.
     async fn run_script(&mut self, script: &str, format: ResultFormat) -> Result<()> {
-        for sql in split_script(script)? {
-            let (schema, batches) = match self {
-                Self::Remote(client) => client.query(sql).await?,
-                Self::Local(engine, settings) => {
-                    let request = engine.request(&"".into(), sql, settings.clone())?;
-                    match engine.plan(&request).await? {
-                        Planned::Query(plan) => (plan.schema.clone(), engine.execute(*plan)?),
-                        Planned::Command(changed) => {
-                            *settings = changed;
-                            continue;
-                        }
-                    }
+        let parts = split_script(script)?;
+        for part in &parts {
+            self.run_statement(part.sql, format).await.map_err(|error| {
+                match part.relocate(&error) {
+                    Some(relocated) => relocated,
+                    None if parts.len() == 1 || error == closed() => error,
+                    None => error.context(format_args!("the statement at line {}", part.line)),
                 }
-            };
-            print_result(format, &schema, batches).await?;
+            })?;
         }
         Ok(())
+    }
+
+    async fn run_statement(&mut self, sql: &str, format: ResultFormat) -> Result<()> {
+        let (schema, batches) = match self {
+            Self::Remote(client) => client.query(sql).await?,
+            Self::Local(engine, settings) => {
+                let request = engine.request(&"".into(), sql, settings.clone())?;
+                match engine.plan(&request).await? {
+                    Planned::Query(plan) => (plan.schema.clone(), engine.execute(*plan)?),
+                    Planned::Command(changed) => {
+                        *settings = changed;
+                        return Ok(());
+                    }
+                }
+            }
+        };
+        print_result(format, &schema, batches).await
     }
 
     async fn converse(&mut self, format: ResultFormat) -> Result<()> {

@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::column_first::Marks;
-use super::{having, labels, order, repeats, wildcards};
+use super::{escapes, having, labels, meanings, order, repeats, wildcards};
 use crate::error::{Error, Result, error};
 
 pub fn normalize(query: &mut Query) -> Result<()> {
@@ -106,6 +106,7 @@ impl VisitorMut for Normalizer {
             ("FORMAT", query.format_clause.is_some()),
             ("EXCEPT ALL or INTERSECT ALL", counts_duplicates(&query.body)),
         ])?;
+        meanings::draw_once(query);
         order::move_into_brackets(query);
         if let Some((select, keys)) = order::sorted_select(query) {
             repeats::check(select, keys.iter().map(|key| &key.expr))?;
@@ -194,6 +195,8 @@ impl VisitorMut for Normalizer {
     }
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        meanings::mend(expr);
+        escapes::translate(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)?;
         match expr {
             // 1.5 is an exact decimal, but 1.5e0 is a float.
             Expr::Value(literal) => {

@@ -2,7 +2,11 @@
 
 use std::any::TypeId;
 
-use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
+use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+
+use super::tokens::is_word;
 
 #[derive(Debug)]
 pub struct LakeDialect;
@@ -27,6 +31,21 @@ impl Dialect for LakeDialect {
 
     fn is_identifier_part(&self, ch: char) -> bool {
         ch.is_alphanumeric() || ch == '_' || ch == '$'
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        null_test(parser).map(|_| Ok(self.prec_value(Precedence::Is)))
+    }
+
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        operand: &Expr,
+        _: u8,
+    ) -> Option<Result<Expr, ParserError>> {
+        let test = null_test(parser)?;
+        parser.advance_token();
+        Some(Ok(test(Box::new(operand.clone()))))
     }
 
     supported! {
@@ -58,5 +77,14 @@ impl Dialect for LakeDialect {
         supports_unicode_string_literal
         supports_window_clause_named_window_reference
         supports_window_function_null_treatment_arg
+    }
+}
+
+/// The test that the next word asks for, if it is `ISNULL` or `NOTNULL`.
+fn null_test(parser: &Parser) -> Option<fn(Box<Expr>) -> Expr> {
+    match parser.peek_token_ref() {
+        word if is_word(word, "isnull") => Some(Expr::IsNull),
+        word if is_word(word, "notnull") => Some(Expr::IsNotNull),
+        _ => None,
     }
 }

@@ -41,6 +41,8 @@ impl Size {
 #[derive(Default)]
 struct Meter {
     total: Size,
+    /// In the text, which has the `WITH` queries that nothing uses too.
+    written_selects: usize,
     /// For each open expression, how many copies of its operands the planner will make.
     copies: Vec<usize>,
     /// The total as each open query began.
@@ -54,7 +56,9 @@ impl Meter {
         let copies = self.copies.last().copied().unwrap_or(1);
         self.total.selects += size.selects;
         self.total.expressions += size.expressions * copies;
-        if self.total.selects > MAX_SELECTS || self.total.expressions > MAX_EXPRESSIONS {
+        if self.total.selects.max(self.written_selects) > MAX_SELECTS
+            || self.total.expressions > MAX_EXPRESSIONS
+        {
             return ControlFlow::Break(error!(
                 Invalid,
                 "the SQL is too large: written out in full, it has over {MAX_SELECTS} SELECTs or \
@@ -91,6 +95,7 @@ impl Visitor for Meter {
             let known = self.with_sizes.entry(name).or_default();
             known.selects = known.selects.max(self.total.selects - before.selects);
             known.expressions = known.expressions.max(self.total.expressions - before.expressions);
+            self.total = before;
         }
         ControlFlow::Continue(())
     }
@@ -100,6 +105,7 @@ impl Visitor for Meter {
             let error = error!(Invalid, "the SQL is too large: it joins over {MAX_JOINED} tables");
             return ControlFlow::Break(error);
         }
+        self.written_selects += 1;
         self.add(Size { selects: 1, expressions: 0 })
     }
 

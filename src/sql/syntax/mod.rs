@@ -9,8 +9,10 @@ mod expressions;
 mod having;
 mod labels;
 mod limits;
+mod meanings;
 mod order;
 mod repeats;
+mod script;
 mod statement;
 mod tokens;
 mod wildcards;
@@ -20,7 +22,6 @@ pub use labels::Labels;
 pub use limits::MAX_JOINED;
 pub use script::{is_complete, split_script};
 pub use statement::{Command, Parsed, Statement, parse, parse_query};
-pub use tokens::{is_complete, split_script};
 
 use datafusion::sql::sqlparser::ast::ObjectName;
 use datafusion::sql::sqlparser::parser::Parser;

@@ -14,8 +14,9 @@ use super::tokens::{Tokens, keyword, tokenize};
 use super::{Labels, limits, name_parts, quote_text};
 use crate::error::{Result, bail, error};
 
-/// How deep brackets and subqueries may nest.
-const MAX_NESTING: usize = 100;
+/// The parser counts several levels for a bracket, and one for a prefix such as `NOT`. The limits
+/// that users meet are on brackets and on the levels of an expression.
+const MAX_PARSER_DEPTH: usize = 1500;
 
 #[derive(Debug)]
 pub struct Parsed {
@@ -140,7 +141,7 @@ fn parse_bounded(sql: &str) -> Result<(ast::Statement, usize)> {
     if first.is_some_and(|first| is_write(keyword(first))) {
         return Err(read_only());
     }
-    let parser = Parser::new(&LakeDialect).with_recursion_limit(MAX_NESTING);
+    let parser = Parser::new(&LakeDialect).with_recursion_limit(MAX_PARSER_DEPTH);
     let mut parser = parser.with_tokens_with_locations(tokens);
     let mut statements = parser.parse_statements()?;
     // The parser stops without a word at a stray END.

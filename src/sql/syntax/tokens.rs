@@ -1,13 +1,18 @@
 //! What is done to the tokens before the parser sees them.
 
+use std::borrow::Cow;
+
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use super::dialect::LakeDialect;
+use super::escapes;
 use crate::error::{Result, bail, error};
 
 /// The parser builds `a + b + c + ...` without recursion, but dropping that tree recurses.
 const MAX_CHAIN: usize = 10_000;
+/// How deep brackets and subqueries may nest.
+const MAX_NESTING: usize = 100;
 const MAX_PARAMETERS: usize = 65_535;
 
 pub struct Tokens {
@@ -16,45 +21,13 @@ pub struct Tokens {
 }
 
 pub fn tokenize(sql: &str) -> Result<Tokens> {
-    let mut tokens = raw_tokens(sql.trim_start_matches('\u{feff}'))?;
-    tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
+    let mut tokens = without_whitespace(raw_tokens(sql.trim_start_matches('\u{feff}'))?)?;
     check_chains(&tokens)?;
+    check_words(&tokens)?;
+    escapes::prepare_tokens(&mut tokens);
     move_aliases_after_versions(&mut tokens);
     let parameters = number_parameters(&mut tokens)?;
     Ok(Tokens { tokens, parameters })
-}
-
-/// The statements of a script, without those that are empty or only comments.
-pub fn split_script(script: &str) -> Result<Vec<&str>> {
-    let script = script.trim_start_matches('\u{feff}');
-    let (mut statements, mut start, mut has_words) = (Vec::new(), 0, false);
-    let mut characters = script.char_indices().scan((1, 1), |next, (offset, ch)| {
-        let place = *next;
-        *next = if ch == '\n' { (place.0 + 1, 1) } else { (place.0, place.1 + 1) };
-        Some((place, offset))
-    });
-    for TokenWithSpan { token, span } in raw_tokens(script)? {
-        match token {
-            Token::SemiColon => {
-                let found = characters.find(|(at, _)| *at == (span.start.line, span.start.column));
-                let end = found.ok_or_else(|| error!(Internal, "a token is outside its text"))?.1;
-                statements.extend(has_words.then(|| &script[start..end]));
-                (start, has_words) = (end + 1, false);
-            }
-            Token::Whitespace(_) => {}
-            _ => has_words = true,
-        }
-    }
-    statements.extend(has_words.then(|| &script[start..]));
-    Ok(statements)
-}
-
-/// Whether the text ends with a semicolon that is outside any string or comment.
-pub fn is_complete(sql: &str) -> bool {
-    raw_tokens(sql).is_ok_and(|tokens| {
-        let last = tokens.iter().rfind(|token| !matches!(token.token, Token::Whitespace(_)));
-        last.is_some_and(|last| last.token == Token::SemiColon)
-    })
 }
 
 pub fn keyword(token: &TokenWithSpan) -> Keyword {
@@ -64,9 +37,89 @@ pub fn keyword(token: &TokenWithSpan) -> Keyword {
     }
 }
 
-fn raw_tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
-    let tokens = Tokenizer::new(&LakeDialect, sql).tokenize_with_location();
+pub fn raw_tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
+    let tokens = Tokenizer::new(&LakeDialect, &with_comments_ended(sql)).tokenize_with_location();
     tokens.map_err(|error| error!(Invalid, "syntax error: {error}"))
+}
+
+/// The text, with a line feed for each lone carriage return that ends a `--` comment. The
+/// tokenizer would let the comment run on. Those in strings stay as they are.
+pub fn with_comments_ended(sql: &str) -> Cow<'_, str> {
+    let is_break = |&(at, ending): &(usize, &str)| ending == "\n" || !sql[at..].starts_with("\r\n");
+    let breaks = || sql.match_indices(['\r', '\n']).filter(is_break).map(|(at, _)| at);
+    let with_feeds = |places: &mut dyn Iterator<Item = usize>| {
+        let mut text = sql.to_owned();
+        places.for_each(|at| text.replace_range(at..=at, "\n"));
+        text
+    };
+    if !sql.contains('\r') || !sql.contains("--") {
+        return sql.into();
+    }
+    // With a line feed for every one, the tokens are the right ones, but for their content.
+    let mut tokens = Vec::new();
+    let _ = Tokenizer::new(&LakeDialect, &with_feeds(&mut breaks()))
+        .tokenize_with_location_into_buf(&mut tokens);
+    let line_ends: Vec<usize> = breaks().collect();
+    let is_comment = |token: &&TokenWithSpan| {
+        matches!(token.token, Token::Whitespace(Whitespace::SingleLineComment { .. }))
+    };
+    let lines = tokens.iter().filter(is_comment).map(|comment| comment.span.start.line as usize);
+    with_feeds(&mut lines.filter_map(|line| line_ends.get(line - 1).copied())).into()
+}
+
+/// A string that goes on after a line break is one string; the parser would see an alias.
+fn without_whitespace(all: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
+    let (mut tokens, mut follows_break) = (Vec::<TokenWithSpan>::new(), false);
+    for next in all {
+        match (tokens.last_mut().map(|last| &mut last.token), &next.token) {
+            (_, Token::Whitespace(space)) => {
+                follows_break |=
+                    matches!(space, Whitespace::Newline | Whitespace::SingleLineComment { .. });
+                continue;
+            }
+            (Some(Token::SingleQuotedString(start)), Token::SingleQuotedString(rest))
+                if follows_break =>
+            {
+                start.push_str(rest);
+            }
+            (Some(Token::EscapedStringLiteral(_)), Token::SingleQuotedString(_))
+                if follows_break =>
+            {
+                bail!(
+                    Unsupported,
+                    "an E'...' string cannot go on in the next line; join it with ||"
+                )
+            }
+            _ => tokens.push(next),
+        }
+        follows_break = false;
+    }
+    Ok(tokens)
+}
+
+/// Refuses the words of DuckDB's SQL that the parser would take for aliases.
+fn check_words(tokens: &[TokenWithSpan]) -> Result<()> {
+    const LONG_UNITS: [&str; 5] = ["quarters", "decades", "centuries", "millennia", "millenniums"];
+    for [first, second, third] in tokens.array_windows() {
+        let names_a_table = matches!(keyword(first), Keyword::AS | Keyword::FROM | Keyword::JOIN)
+            || matches!(first.token, Token::Period | Token::Comma);
+        if is_word(second, "positional") && keyword(third) == Keyword::JOIN && !names_a_table {
+            bail!(Unsupported, "POSITIONAL JOIN is not supported; join on row_number()");
+        }
+        if keyword(first) == Keyword::INTERVAL
+            && matches!(second.token, Token::Number(..) | Token::SingleQuotedString(_))
+            && let Some(unit) = LONG_UNITS.iter().find(|unit| is_word(third, unit))
+        {
+            bail!(Unsupported, "an interval in {unit} is not supported; write it in months");
+        }
+    }
+    Ok(())
+}
+
+/// Whether it is that word in any case, without quotes.
+pub fn is_word(token: &TokenWithSpan, wanted: &str) -> bool {
+    matches!(&token.token, Token::Word(word)
+        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
 }
 
 /// Bounds the depth of any tree that the tokens can give, by counting what could be an operator.
@@ -85,6 +138,9 @@ fn check_chains(tokens: &[TokenWithSpan]) -> Result<()> {
             (Token::LParen | Token::LBracket | Token::LBrace, _) => {
                 current.operators += 1;
                 outer.push(std::mem::take(&mut current));
+                if outer.len() > MAX_NESTING {
+                    bail!(Invalid, "the SQL is nested too deeply: over {MAX_NESTING} brackets");
+                }
             }
             (Token::RParen | Token::RBracket | Token::RBrace, _) => {
                 let child = depth(&current);

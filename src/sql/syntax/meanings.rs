@@ -1,0 +1,65 @@
+//! Rewrites the forms to which DataFusion's planner would quietly give another meaning.
+
+use std::ops::ControlFlow;
+
+use datafusion::sql::sqlparser::ast::{
+    BinaryOperator, CteAsMaterialized, Expr, Query, UnaryOperator, Value, visit_expressions,
+};
+
+const RANDOM_FUNCTIONS: [&str; 3] = ["rand", "random", "uuid"];
+
+pub fn mend(expr: &mut Expr) {
+    let take = |operand: &mut Expr| Box::new(std::mem::replace(operand, Expr::value(Value::Null)));
+    match expr {
+        // The planner would put the sign in the text, so `- INTERVAL '1 day 1 hour'` keeps its hour.
+        Expr::UnaryOp { op: UnaryOperator::Minus, expr: operand }
+            if matches!(**operand, Expr::Interval(_)) =>
+        {
+            **operand = Expr::Nested(take(operand));
+        }
+        // `2 = ANY([1, NULL])` is NULL. The planner makes it false, but has `ALL` right.
+        Expr::AnyOp { left, compare_op, right, .. } if may_hold_null(right) => {
+            if let Some(compare_op) = negated(compare_op) {
+                let all = Expr::AllOp { left: take(left), compare_op, right: take(right) };
+                *expr =
+                    Expr::UnaryOp { op: UnaryOperator::Not, expr: Expr::Nested(all.into()).into() };
+            }
+        }
+        _ => {}
+    }
+}
+
+/// A `WITH` query that draws random values must give the same rows at each use.
+pub fn draw_once(query: &mut Query) {
+    for named in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
+        let draws = visit_expressions(&named.query, |part| match part {
+            Expr::Function(call)
+                if RANDOM_FUNCTIONS
+                    .contains(&call.name.to_string().to_ascii_lowercase().as_str()) =>
+            {
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        });
+        if draws.is_break() {
+            named.materialized.get_or_insert(CteAsMaterialized::Materialized);
+        }
+    }
+}
+
+/// False for a subquery, which is planned another way.
+fn may_hold_null(list: &Expr) -> bool {
+    let is_present = |item: &Expr| matches!(item, Expr::Value(literal) if !matches!(literal.value, Value::Null | Value::Placeholder(_)));
+    match list {
+        Expr::Subquery(_) => false,
+        Expr::Nested(inner) => may_hold_null(inner),
+        Expr::Array(items) => !items.elem.iter().all(is_present),
+        _ => true,
+    }
+}
+
+fn negated(comparison: &BinaryOperator) -> Option<BinaryOperator> {
+    use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
+    let pairs = [(Eq, NotEq), (NotEq, Eq), (Lt, GtEq), (GtEq, Lt), (Gt, LtEq), (LtEq, Gt)];
+    pairs.into_iter().find(|(own, _)| own == comparison).map(|(_, opposite)| opposite)
+}
