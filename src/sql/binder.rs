@@ -22,6 +22,7 @@ use super::names::{BuiltIn, Target};
 use super::providers::information_schema::InformationTable;
 use super::providers::{CatalogTable, in_memory, reports};
 use super::syntax::{Labels, name_parts, parse_query};
+use super::upstream::drop_constant_keys;
 use super::{Engine, Settings};
 use crate::catalog::directory::{Directory, Relation, RelationKind};
 use crate::catalog::{View, is_versioned};
@@ -124,10 +125,12 @@ impl Binder {
 
     fn plan_bound(
         &self,
-        statement: ast::Statement,
+        mut statement: ast::Statement,
         scope: Scope,
         relations: Relations,
     ) -> Result<LogicalPlan> {
+        let aggregates = self.state.aggregate_functions();
+        drop_constant_keys(&mut statement, |name| aggregates.contains_key(name));
         let context = Context::new(self, scope, relations);
         let (planner, bare_names) = (SqlToRel::new(&context), BareNames::of(&statement));
         let plan =

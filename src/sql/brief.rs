@@ -20,7 +20,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::aggregate_statistics::AggregateStatistics;
 
 use super::providers::{CatalogTable, cannot_fail};
-use super::semantics::PushDownSafeFilter;
+use super::upstream::{HideJoinOrder, PushDownSafeFilter};
 
 /// For one pass.
 pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
@@ -37,7 +37,7 @@ pub fn logical_rules() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
 
 /// For one partition, in which no step of a plain query needs its input exchanged or sorted.
 pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
-    vec![Arc::new(AggregateStatistics::new())]
+    vec![Arc::new(AggregateStatistics::new()), Arc::new(HideJoinOrder)]
 }
 
 /// Whether it reads only the catalog, and has no step that needs another rule in order to run.

@@ -8,9 +8,9 @@ use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::registry::FunctionRegistry;
+use datafusion::optimizer::Optimizer;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
-use datafusion::optimizer::{Optimizer, OptimizerRule};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
@@ -21,9 +21,10 @@ use super::providers::EarlyTotals;
 use super::queries::Queries;
 use super::reservation::Reservation;
 use super::semantics::{
-    CheckArithmetic, CompareIntervals, PushDownSafeFilter, WidenOperands, checked_sum,
+    CheckArithmetic, CompareIntervals, WidenOperands, checked_sum, whole_months,
 };
 use super::spilling::SortForJoins;
+use super::upstream::{self, MendCalls, RefuseMisplannedSubqueries};
 use super::yielding::YieldAroundJoins;
 use crate::catalog::{Catalog, UTC, View};
 use crate::error::Result;
@@ -174,14 +175,12 @@ fn session_state(
         options.set("datafusion.execution.batch_size", "1024")?;
     }
     let (mut logical_rules, mut physical_rules) =
-        (Optimizer::new().rules, PhysicalOptimizer::new().rules);
+        (Optimizer::new().rules, upstream::mend_physical_rules(PhysicalOptimizer::new().rules));
     if effort == Effort::Brief {
         options.optimizer.max_passes = 1;
         (logical_rules, physical_rules) = (brief::logical_rules(), brief::physical_rules());
     }
-    for rule in logical_rules.iter_mut().filter(|rule| rule.name() == PushDownSafeFilter.name()) {
-        *rule = Arc::new(PushDownSafeFilter);
-    }
+    upstream::mend_logical_rules(&mut logical_rules);
     logical_rules.push(Arc::new(EarlyTotals));
     if effort == Effort::Spilling {
         physical_rules.insert(0, Arc::new(SortForJoins));
@@ -193,8 +192,10 @@ fn session_state(
         .with_default_features()
         .with_analyzer_rules(vec![
             Arc::new(ResolveGroupingFunction::new()),
+            Arc::new(MendCalls),
             Arc::new(WidenOperands),
             Arc::new(TypeCoercion::new()),
+            Arc::new(RefuseMisplannedSubqueries),
             Arc::new(CheckArithmetic),
             Arc::new(CompareIntervals),
         ])
@@ -202,6 +203,10 @@ fn session_state(
         .with_physical_optimizer_rules(physical_rules)
         .build();
     state.register_udaf(checked_sum())?;
+    state.register_udf(whole_months())?;
+    for function in upstream::patched_aggregates(state.aggregate_functions()) {
+        state.register_udaf(function)?;
+    }
     let task_context = state.task_ctx();
     Ok((state, task_context))
 }

@@ -25,6 +25,7 @@ mod spilling;
 pub mod syntax;
 mod table_functions;
 mod time_travel;
+mod upstream;
 mod views;
 pub mod wire;
 mod yielding;

@@ -11,6 +11,7 @@ use datafusion::physical_plan::ExecutionPlan;
 
 use super::engine::Effort;
 use super::providers::CatalogTable;
+use super::upstream::hash_null_safe_joins;
 use super::{Engine, brief};
 use crate::error::Result;
 
@@ -64,7 +65,8 @@ impl Engine {
         effort: Effort,
     ) -> Result<(Vec<LogicalPlan>, Effort)> {
         let state = self.state(effort);
-        let plans = plans.iter().map(|plan| state.optimize(plan)).collect::<Result<Vec<_>, _>>()?;
+        let optimized = |plan| hash_null_safe_joins(state.optimize(plan)?, &state);
+        let plans = plans.iter().map(optimized).collect::<Result<Vec<_>, _>>()?;
         let effort = if reads_little(&state, &plans)? { effort } else { Effort::Heavy };
         Ok((plans, effort))
     }

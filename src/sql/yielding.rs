@@ -54,7 +54,7 @@ impl PhysicalOptimizerRule for YieldAroundJoins {
             // Either may give no rows at all for a batch that it compares with a whole table.
             let inputs = match node.downcast_ref::<HashJoinExec>() {
                 Some(join) if join.filter.is_some() => [None, Some(When::Paced)],
-                _ if node.name() == "NestedLoopJoinExec" => [Some(When::Always); 2],
+                _ if node.name() == "NestedLoopJoinExec" => [Some(When::Always), Some(When::Paced)],
                 _ => [None; 2],
             };
             let mut inputs = inputs.into_iter();

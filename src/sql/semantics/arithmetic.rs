@@ -1,4 +1,4 @@
-//! Integer `+`, `-` and `*` that fail on overflow, and a float `/` and `-` whose NaN sorts last.
+//! Integer `+`, `-` and `*` that fail on overflow, and float arithmetic whose NaN sorts last.
 
 use std::sync::{Arc, LazyLock};
 
@@ -59,7 +59,7 @@ static ONE_NAN: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
 });
 
 fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    use Operator::{Minus, Multiply, Plus};
+    use Operator::{Divide, Minus, Modulo, Multiply, Plus};
     let is_integer = |operand: &Expr| operand.get_type(schema).map(|t| t.is_integer());
     Ok(match expr {
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Plus | Minus | Multiply), right })
@@ -75,7 +75,8 @@ fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         Expr::Negative(operand) if is_integer(&operand)? => {
             Transformed::yes(NEGATE.call(vec![*operand]))
         }
-        Expr::Negative(_) | Expr::BinaryExpr(BinaryExpr { op: Operator::Divide, .. })
+        Expr::Negative(_)
+        | Expr::BinaryExpr(BinaryExpr { op: Plus | Minus | Multiply | Divide | Modulo, .. })
             if expr.get_type(schema)?.is_floating() =>
         {
             Transformed::yes(ONE_NAN.call(vec![expr]))

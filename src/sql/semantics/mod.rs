@@ -4,7 +4,6 @@ mod arithmetic;
 mod casts;
 mod floats;
 mod function;
-mod having;
 mod in_views;
 mod intervals;
 mod planners;
@@ -15,7 +14,6 @@ mod times;
 pub use arithmetic::CheckArithmetic;
 pub use floats::WidenOperands;
 pub use function::function;
-pub use having::PushDownSafeFilter;
 pub use in_views::view_functions;
 pub use intervals::CompareIntervals;
 pub use planners::{Expressions, Types};
@@ -29,7 +27,7 @@ use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 
 /// Rewrites one node's expressions from the leaves up, keeping the names of its outputs.
-fn rewrite_expressions(
+pub fn rewrite_expressions(
     node: LogicalPlan,
     rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
@@ -38,11 +36,18 @@ fn rewrite_expressions(
         inputs => merge_schema(inputs).into(),
     };
     let names = NamePreserver::new(&node);
+    let keeping_name = |expr: Expr| {
+        let name = names.save(&expr);
+        Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
+    };
     node.map_expressions(|expr| {
         if matches!(expr, Expr::Column(_)) {
             return Ok(Transformed::no(expr));
         }
-        let name = names.save(&expr);
-        Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
+        // Each key of `ROLLUP` and its kin is an output of its own.
+        match expr {
+            Expr::GroupingSet(_) => expr.map_children(keeping_name),
+            other => keeping_name(other),
+        }
     })
 }

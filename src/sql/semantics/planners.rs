@@ -31,6 +31,7 @@ impl TypePlanner for Types {
             Sql::Time(None, TimezoneInfo::None | TimezoneInfo::WithoutTimeZone) => {
                 DataType::Time64(TimeUnit::Microsecond)
             }
+            Sql::Float(ast::ExactNumberInfo::Precision(25..=53)) => DataType::Float64,
             Sql::Uuid | Sql::JSON => DataType::Utf8,
             Sql::HugeInt | Sql::UHugeInt => DataType::Decimal256(39, 0),
             Sql::UBigInt => DataType::Decimal128(20, 0),

@@ -1,18 +1,35 @@
-//! Keeps a filter above an aggregate where moving it would change the answer.
+//! Keeps a filter where it is, if moving it would change the answer or multiply its size.
 //!
-//! DataFusion moves any condition that names no column below the aggregate. A total over no rows
-//! is still a row, so `HAVING 1 = 2` would give a count of 0, and `HAVING random() < 0.5` half of
-//! each count.
+//! DataFusion moves any condition that names no column below an aggregate. A total over no rows is
+//! still a row, so `HAVING 1 = 2` would give a count of 0, and `HAVING random() < 0.5` half of each
+//! count.
+//!
+//! To move a filter below a projection, it writes out each column's expression at each use. Through
+//! 30 levels of `SELECT a + a AS a`, the filter `a > 0` would get a billion terms.
 
-use datafusion::common::Result;
-use datafusion::common::tree_node::Transformed;
-use datafusion::logical_expr::{Expr, LogicalPlan};
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, Result};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+use datafusion::logical_expr::{Expr, Filter, LogicalPlan};
+use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-/// Takes the place of DataFusion's rule of the same name.
+/// A condition may grow up to this many terms as it moves. One that large skips no file anyway.
+const MAX_GROWN_TERMS: usize = 256;
+
 #[derive(Debug)]
 pub struct PushDownSafeFilter;
+
+/// DataFusion's rule writes a filter out through all the projections below it, to look for a join.
+#[derive(Debug)]
+pub struct EliminateOuterJoinCheaply;
+
+/// How many terms stand for each column, where that is more than one.
+type Sizes = HashMap<Column, usize>;
 
 impl OptimizerRule for PushDownSafeFilter {
     fn name(&self) -> &str {
@@ -28,21 +45,97 @@ impl OptimizerRule for PushDownSafeFilter {
         node: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
-        match must_stay(&node) {
-            true => Ok(Transformed::no(node)),
-            false => PushDownFilter::new().rewrite(node, config),
+        // The rule merges a stack of filters, and moves it in one step.
+        let (mut conditions, mut below) = (Vec::new(), &node);
+        while let LogicalPlan::Filter(filter) = below {
+            conditions.splice(..0, split_conjunction(&filter.predicate));
+            below = &filter.input;
+        }
+        let sizes = match below {
+            _ if conditions.is_empty() => Sizes::new(),
+            LogicalPlan::Projection(step) => output_sizes(below, &step.expr, &Sizes::new()),
+            LogicalPlan::Aggregate(step) => {
+                if matches!(step.group_expr.as_slice(), [] | [Expr::GroupingSet(_), ..])
+                    || conditions.iter().any(|condition| condition.is_volatile())
+                {
+                    return Ok(Transformed::no(node));
+                }
+                output_sizes(below, &step.group_expr, &Sizes::new())
+            }
+            _ => Sizes::new(),
+        };
+        let (staying, moving): (Vec<_>, Vec<_>) =
+            conditions.into_iter().partition(|condition| grows_too_large(condition, &sizes));
+        let Some(staying) = conjunction(staying.into_iter().cloned()) else {
+            return PushDownFilter::new().rewrite(node, config);
+        };
+        let Some(moving) = conjunction(moving.into_iter().cloned()) else {
+            return Ok(Transformed::no(node));
+        };
+        let moving = LogicalPlan::Filter(Filter::try_new(moving, Arc::new(below.clone()))?);
+        let moved = PushDownFilter::new().rewrite(moving, config)?.data;
+        // What could not move either is merged again, or every pass would split it anew.
+        let filter = match moved {
+            LogicalPlan::Filter(rest) => Filter::try_new(rest.predicate.and(staying), rest.input),
+            moved => Filter::try_new(staying, Arc::new(moved)),
+        };
+        Ok(Transformed::yes(LogicalPlan::Filter(filter?)))
+    }
+}
+
+impl OptimizerRule for EliminateOuterJoinCheaply {
+    fn name(&self) -> &str {
+        "eliminate_outer_join"
+    }
+
+    fn apply_order(&self) -> Option<ApplyOrder> {
+        Some(ApplyOrder::TopDown)
+    }
+
+    fn rewrite(
+        &self,
+        node: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        let LogicalPlan::Filter(filter) = &node else { return Ok(Transformed::no(node)) };
+        let (mut projections, mut below) = (Vec::new(), filter.input.as_ref());
+        while let LogicalPlan::Projection(step) = below {
+            projections.push((below, &step.expr));
+            below = &step.input;
+        }
+        let through = |sizes, (step, outputs): (_, &Vec<_>)| output_sizes(step, outputs, &sizes);
+        let sizes = || projections.into_iter().rev().fold(Sizes::new(), through);
+        match matches!(below, LogicalPlan::Join(_)) && !grows_too_large(&filter.predicate, &sizes())
+        {
+            true => EliminateOuterJoin::new().rewrite(node, config),
+            false => Ok(Transformed::no(node)),
         }
     }
 }
 
-/// The rule merges a stack of filters and moves it in one step.
-fn must_stay(mut node: &LogicalPlan) -> bool {
-    let mut predicates = Vec::new();
-    while let LogicalPlan::Filter(filter) = node {
-        predicates.push(&filter.predicate);
-        node = &filter.input;
-    }
-    let LogicalPlan::Aggregate(aggregate) = node else { return false };
-    matches!(aggregate.group_expr.as_slice(), [] | [Expr::GroupingSet(_), ..])
-        || predicates.into_iter().any(Expr::is_volatile)
+/// `outputs` are the leading columns of `step`, and `inputs` the sizes of the columns below it.
+fn output_sizes(step: &LogicalPlan, outputs: &[Expr], inputs: &Sizes) -> Sizes {
+    let sizes = outputs.iter().enumerate().map(|(at, output)| (at, terms(output, inputs)));
+    let computed = sizes.filter(|&(at, size)| size > 1 && at < step.schema().fields().len());
+    computed.map(|(at, size)| (step.schema().qualified_field(at).into(), size)).collect()
+}
+
+fn grows_too_large(condition: &Expr, sizes: &Sizes) -> bool {
+    !sizes.is_empty()
+        && terms(condition, sizes) > MAX_GROWN_TERMS.max(terms(condition, &Sizes::new()))
+}
+
+/// The size of `expr` with its columns written out. A constant counts nothing, so that a long `IN`
+/// list can still move.
+fn terms(expr: &Expr, sizes: &Sizes) -> usize {
+    let mut total: usize = 0;
+    let _ = expr.apply(|part| {
+        total = total.saturating_add(match part {
+            Expr::Column(column) => sizes.get(column).copied().unwrap_or(1),
+            Expr::Alias(_) | Expr::Literal(..) => 0,
+            _ => 1,
+        });
+        Ok(TreeNodeRecursion::Continue)
+    });
+    total
 }

@@ -1,0 +1,75 @@
+//! Mends or refuses single calls and operators, before their types are settled.
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result};
+use datafusion::functions::core::expr_fn::least;
+use datafusion::logical_expr::WindowFunctionDefinition::AggregateUDF;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::optimizer::AnalyzerRule;
+
+use super::limits;
+use super::patched_aggregate::irreversible;
+use crate::error::error;
+use crate::sql::semantics::rewrite_expressions;
+
+/// Each group reserves 16 bytes for every centroid that is allowed, however few its rows.
+const MAX_CENTROIDS: i64 = 100_000;
+
+#[derive(Debug)]
+pub struct MendCalls;
+
+impl AnalyzerRule for MendCalls {
+    fn name(&self) -> &str {
+        "mend_calls"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let mended = plan.transform_up_with_subqueries(|node| match node {
+            LogicalPlan::Limit(mut limit) => {
+                limits::clamp(&mut limit);
+                Ok(Transformed::yes(LogicalPlan::Limit(limit)))
+            }
+            other => rewrite_expressions(other, mend),
+        });
+        Ok(mended?.data)
+    }
+}
+
+fn mend(mut expr: Expr, _: &DFSchema) -> Result<Transformed<Expr>> {
+    let is_null = |given: &Expr| given.as_literal().is_some_and(|value| value.is_null());
+    let changed = match &mut expr {
+        // The operand would be drawn twice (apache/datafusion#25457).
+        Expr::Between(test) if test.expr.is_volatile() => {
+            let cure = "give it a name in a subquery first";
+            return Err(error!(Unsupported, "BETWEEN cannot take a random value; {cure}").into());
+        }
+        // `lag(a, NULL)` would give `a`.
+        Expr::WindowFunction(call)
+            if matches!(call.fun.name(), "lag" | "lead")
+                && call.params.args.get(1).is_some_and(is_null) =>
+        {
+            return Err(error!(Invalid, "the offset of {} cannot be NULL", call.fun.name()).into());
+        }
+        Expr::WindowFunction(call) => match &mut call.fun {
+            AggregateUDF(function) if matches!(function.name(), "array_agg" | "string_agg") => {
+                *function = irreversible(function.clone());
+                true
+            }
+            other => bound_centroids(other.name(), &mut call.params.args),
+        },
+        Expr::AggregateFunction(call) => bound_centroids(call.func.name(), &mut call.params.args),
+        _ => false,
+    };
+    Ok(Transformed::new_transformed(expr, changed))
+}
+
+/// As in `approx_percentile_cont(x, 0.5, 99999999999999)`.
+fn bound_centroids(function: &str, arguments: &mut [Expr]) -> bool {
+    let centroids = match function {
+        "approx_percentile_cont" => arguments.get_mut(2),
+        "approx_percentile_cont_with_weight" => arguments.get_mut(3),
+        _ => None,
+    };
+    centroids.map(|count| *count = least(vec![std::mem::take(count), lit(MAX_CENTROIDS)])).is_some()
+}

@@ -1,0 +1,61 @@
+//! Workarounds for faults of DataFusion 56: wrong answers, and work that grows without bound.
+//!
+//! Each file names the upstream report, or gives the smallest statement that fails without it, so
+//! that it can be tried again after an upgrade. `conformance/catalog/test_wrong_answers.py` and
+//! `conformance/server/test_costly_statements.py` hold those statements.
+
+mod calls;
+mod correlated;
+mod filter_pushdown;
+mod group_by_all;
+mod join_order;
+mod limits;
+mod moving_frames;
+mod null_safe_joins;
+mod patched_aggregate;
+mod quantile;
+
+pub use calls::MendCalls;
+pub use correlated::RefuseMisplannedSubqueries;
+pub use filter_pushdown::PushDownSafeFilter;
+pub use group_by_all::drop_constant_keys;
+pub use join_order::HideJoinOrder;
+pub use null_safe_joins::hash_null_safe_joins;
+pub use patched_aggregate::patched_aggregates;
+
+use std::sync::Arc;
+
+use datafusion::optimizer::OptimizerRule;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+
+pub type LogicalRule = Arc<dyn OptimizerRule + Send + Sync>;
+pub type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+/// Puts ours in the place of each rule of the same name.
+pub fn mend_logical_rules(rules: &mut [LogicalRule]) {
+    let mended: [LogicalRule; 3] = [
+        Arc::new(PushDownSafeFilter),
+        Arc::new(filter_pushdown::EliminateOuterJoinCheaply),
+        Arc::new(null_safe_joins::ExtractPlainKeys),
+    ];
+    for rule in rules {
+        if let Some(own) = mended.iter().find(|own| own.name() == rule.name()) {
+            *rule = own.clone();
+        }
+    }
+}
+
+/// For DataFusion's whole list.
+pub fn mend_physical_rules(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
+    let mended = rules.into_iter().flat_map(|rule| -> Vec<PhysicalRule> {
+        match rule.name() {
+            // It copies a filter through projections as the logical rule does, also the filter that
+            // a top-k sort makes up. Our scans take no physical filters, so it gains nothing.
+            name if name.starts_with("FilterPushdown") => vec![],
+            "EnsureRequirements" => vec![Arc::new(HideJoinOrder), rule],
+            "LimitAggregation" => vec![Arc::new(limits::SmallTopKAggregation)],
+            _ => vec![rule],
+        }
+    });
+    mended.collect()
+}
