@@ -11,6 +11,7 @@ that harness/seed.py writes, under the catalog name `lake`, and set:
 
 import pytest
 
+from harness.messages import pb
 from harness.target import from_environment, local_replicas
 
 
@@ -27,6 +28,18 @@ def target(tmp_path_factory):
 def client(target):
     with target.client() as client:
         yield client
+
+
+@pytest.fixture(scope="session")
+def reader(target):
+    """One client for all the tests that leave its session as it is."""
+    with target.client() as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def sql_info(reader):
+    return dict(reader.rows(pb.CommandGetSqlInfo()))
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """Prepared statements: where a placeholder may stand, and what may be bound to it."""
 
+import datetime as dt
 from decimal import Decimal
 
 import pyarrow as pa
@@ -9,6 +10,8 @@ from harness import ipc, seed
 from harness.protocol import refused
 
 BY_ID = "SELECT customer FROM orders WHERE id = ?"
+MOMENT = dt.datetime(2026, 1, 31, 12, 34, 56, 7)
+CLOCK = dt.time(12, 34, 56, 789000)
 
 
 def union(*values):
@@ -22,6 +25,15 @@ def union(*values):
     return pa.UnionArray.from_dense(
         pa.array(codes, pa.int8()), pa.array(offsets, pa.int32()), children
     )
+
+
+def one(kind):
+    """The number 1 as an array of that type."""
+    return pa.array([True if kind == pa.bool_() else "1" if kind == pa.utf8() else 1], kind)
+
+
+def one_nanosecond_after(value, kind):
+    return pa.array([pa.scalar(value, kind).value + 1], kind)
 
 
 def run(client, sql, *columns):
@@ -52,6 +64,8 @@ def run(client, sql, *columns):
         ("SELECT (SELECT max(id) FROM orders WHERE id < ?)", [4], [(3,)]),
         ("SELECT customer FROM orders GROUP BY 1 HAVING min(id) = ?", [4], [("c4",)]),
         ("SELECT '?', id AS \"$1\" /* ? */ FROM orders WHERE id = ? -- ?", [1], [("?", 1)]),
+        ("SELECT count(*) FROM kinds WHERE i8 = ?", [384], [(0,)]),
+        ("SELECT count(*) FROM kinds WHERE u8 > ?", [-1], [(1,)]),
         ("SELECT count(*) FROM orders WHERE customer = ?", ["c1' OR '1' = '1"], [(0,)]),
     ],
 )
@@ -74,6 +88,99 @@ def test_each_placeholder_has_a_nullable_field_of_a_concrete_type(client, sql, t
     data = client.prepare(sql).parameter_schema
     fields = ipc.schema(data) if data else []
     assert [(field.type, field.nullable) for field in fields] == [(kind, True) for kind in types]
+
+
+@pytest.mark.parametrize(
+    ("expression", "kind"),
+    [
+        # JDBC narrows a number to the advertised type without a word.
+        *((f"{column} = ?", pa.int64()) for column in ("i8", "i16", "i32", "u8", "u16", "u32")),
+        ("i32 + ?", pa.int64()),
+        ("CAST(? AS SMALLINT)", pa.int64()),
+        # JDBC writes milliseconds, whatever the advertised unit.
+        ("moment = ?", pa.timestamp("ms")),
+        ("zoned = ?", pa.timestamp("ms", "UTC")),
+        ("arrow_cast(moment, 'Timestamp(s)') = ?", pa.timestamp("ms")),
+        ("arrow_cast(moment, 'Timestamp(ns)') = ?", pa.timestamp("ms")),
+        ("CAST(? AS TIMESTAMP)", pa.timestamp("ms")),
+        ("clock = ?", pa.time32("ms")),
+        ("CAST(? AS TIME)", pa.time32("ms")),
+        # JDBC refuses a value of another type than the advertised one.
+        ("coalesce(i16, ?)", pa.int64()),
+        ("coalesce(?, f64)", pa.float64()),
+        ("coalesce(moment, ?)", pa.timestamp("ms")),
+        ("ifnull(born, ?)", pa.date32()),
+        ("nullif(i32, ?)", pa.int64()),
+        ("greatest(f64, ?)", pa.float64()),
+        ("least(born, ?)", pa.date32()),
+        ("CASE WHEN flag THEN ? ELSE money END", pa.decimal128(9, 2)),
+        ("CASE WHEN flag THEN born ELSE ? END", pa.date32()),
+        ("CASE WHEN flag THEN ? ELSE 0 END", pa.int64()),
+        ("CASE WHEN flag THEN ? ELSE words END", pa.utf8()),
+        ("CASE born WHEN ? THEN 1 END", pa.date32()),
+        ("CASE ? WHEN i32 THEN 'yes' END", pa.int64()),
+        ("CASE WHEN ? THEN 1 END", pa.bool_()),
+    ],
+    ids=str,
+)
+def test_a_parameter_is_advertised_as_the_type_that_jdbc_binds_rightly(reader, expression, kind):
+    prepared = reader.prepare(f"SELECT {expression} FROM kinds")
+    assert ipc.schema(prepared.parameter_schema).types == [kind]
+    # A value of that type gives the columns that were promised.
+    handle = reader.bind(prepared.handle, ipc.parameters(one(kind)))
+    assert reader.execute(handle).schema == ipc.schema(prepared.dataset_schema)
+
+
+@pytest.mark.parametrize(
+    ("test", "column", "count"),
+    [
+        ("moment = ?", pa.array([MOMENT], pa.timestamp("us")), 1),
+        ("moment = ?", pa.array([MOMENT], pa.timestamp("ns")), 1),
+        ("moment = ?", pa.array([str(MOMENT)]), 1),
+        ("moment = CAST(? AS TIMESTAMP)", pa.array([MOMENT], pa.timestamp("us")), 1),
+        ("moment = ?", pa.array([MOMENT.replace(microsecond=0)], pa.timestamp("s")), 0),
+        ("moment = ?", one_nanosecond_after(MOMENT, pa.timestamp("ns")), 0),
+        ("moment < ?", one_nanosecond_after(MOMENT, pa.timestamp("ns")), 1),
+        (
+            "arrow_cast(moment, 'Timestamp(s)') < ?",
+            pa.array([MOMENT.replace(microsecond=1000)], pa.timestamp("ms")),
+            1,
+        ),
+        ("clock = ?", pa.array([CLOCK], pa.time32("ms")), 1),
+        ("clock = ?", pa.array([CLOCK], pa.time64("us")), 1),
+        ("clock = ?", pa.array([CLOCK], pa.time64("ns")), 1),
+        ("clock > ?", pa.array([CLOCK.replace(microsecond=0)], pa.time32("s")), 1),
+        ("clock < ?", pa.array([CLOCK.replace(microsecond=789001)], pa.time64("us")), 1),
+        ("clock < ?", pa.array(["12:34:56.789001"]), 1),
+        ("clock = ?", one_nanosecond_after(CLOCK, pa.time64("ns")), 0),
+    ],
+    ids=lambda value: str(getattr(value, "type", value)),
+)
+def test_a_time_in_any_unit_binds_exactly(reader, test, column, count):
+    assert run(reader, f"SELECT count(*) FROM kinds WHERE {test}", column) == [(count,)]
+
+
+@pytest.mark.parametrize(
+    ("expression", "values", "expected"),
+    [
+        ("sum(CASE WHEN id = 1 THEN ? ELSE ? END)", [10, 3], 13),
+        ("sum(CASE WHEN id = 1 THEN ? ELSE ? END)", ["10", "3"], 13),
+        ("sum(CASE WHEN id = 1 THEN ? ELSE ? END)", [1.5, 1], 2.5),
+        ("sum(CASE WHEN id = ? THEN ? ELSE ? END)", [1, 10, None], 10),
+        ("avg(CASE WHEN id = 1 THEN ? ELSE ? END)", [10, 3], 6.5),
+        ("max(CASE WHEN id = 1 THEN ? ELSE ? END)", ["a", "b"], "b"),
+        ("max(CASE WHEN id = 1 THEN ? ELSE ? END)", [10, 9], 10),
+        # The other branch suggests a type, but must not round or refuse the value.
+        ("sum(CASE WHEN id = 1 THEN ? ELSE 0 END)", [1.5], 1.5),
+        ("max(coalesce(i8, ?))", [1000], 1000),
+        ("max(coalesce(i32, ?))", [0.5], 0.5),
+        ("min(coalesce(money, ?))", [Decimal("0.125")], Decimal("0.125")),
+    ],
+    ids=str,
+)
+def test_a_branch_of_case_or_coalesce_keeps_its_value(reader, expression, values, expected):
+    columns = ([value] for value in values)
+    assert run(reader, f"SELECT {expression} FROM kinds", *columns) == [(expected,)]
 
 
 @pytest.mark.parametrize(
@@ -104,7 +211,7 @@ def test_values_are_cast_and_each_row_adds_its_result(client, column, expected):
         (BY_ID, [["thirteen"]]),
         (BY_ID, [[1.5]]),
         (BY_ID, [pa.array([2**63], pa.uint64())]),
-        ("SELECT id FROM kinds WHERE i8 = ?", [[384]]),
+        ("SELECT CAST(? AS TINYINT)", [[384]]),
         ("SELECT id FROM orders WHERE placed = ?", [["2026-02-30"]]),
         (BY_ID, [[1], [2]]),
         (BY_ID + " AND customer = ?", [[1]]),

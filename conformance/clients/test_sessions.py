@@ -64,9 +64,24 @@ def test_a_setting_takes_effect_on_either_path_even_if_never_fetched(
     assert client.value(COUNT) == count
 
 
+@pytest.mark.parametrize(
+    "sql", ["USE sales", "SET snapshot = ?", "RESET ALL", "BEGIN", "COMMIT", "ROLLBACK"]
+)
+def test_a_statement_without_rows_is_an_update_whose_schema_has_no_fields(reader, sql):
+    prepared = reader.prepare(sql)
+    assert prepared.is_update
+    assert prepared.dataset_schema, "the ODBC driver crashes if there is no schema"
+    assert ipc.schema(prepared.dataset_schema).names == []
+
+
+def test_a_query_whose_columns_await_its_values_is_no_update_and_has_a_schema(reader):
+    prepared = reader.prepare("SELECT * FROM generate_series(1, ?)")
+    assert (prepared.HasField("is_update"), prepared.is_update) == (True, False)
+    assert prepared.dataset_schema, "the ODBC driver crashes if there is no schema"
+
+
 def test_preparing_a_setting_does_not_apply_it(client):
     prepared = client.prepare("USE sales")
-    assert (prepared.is_update, prepared.dataset_schema) == (True, b"")
     assert client.options()["schema"] == "main"
     client.update(pb.CommandPreparedStatementUpdate(handle=prepared.handle))
     assert client.options()["schema"] == "sales"
