@@ -84,14 +84,27 @@ def test_an_oversized_message_is_refused(tight, connect):
     assert ipc.rows(client.execute(handle)) == [(0,)]
 
 
-def test_prepared_statements_are_counted_by_session_and_given_back(tight, connect):
-    client = connect(tight)
-    handles = [client.prepare(f"SELECT {n}").handle for n in range(3)]
-    with exhausted("--max-prepared"):
-        client.prepare("SELECT 3")
-    assert connect(tight).prepare("SELECT 3").handle
-    client.release(handles[0])
-    assert ipc.rows(client.execute(client.prepare("SELECT 3").handle)) == [(3,)]
+@pytest.mark.parametrize("use", ["execute", "bind"])
+def test_a_full_session_drops_its_least_recently_used_statement(tight, connect, use):
+    client, other = connect(tight), connect(tight)
+    elsewhere = other.prepare("SELECT 9").handle
+    oldest = client.prepare("SELECT CAST(? AS BIGINT)").handle
+    client.bind(oldest, ipc.parameters([0]))
+    unused, newer = (client.prepare(f"SELECT {n}").handle for n in (1, 2))
+    if use == "bind":
+        client.bind(oldest, ipc.parameters([0]))
+    else:
+        client.execute(oldest)
+    newest = client.prepare("SELECT 3").handle
+
+    with refused("NOT_FOUND", naming="prepare it again"):
+        client.execute(unused)
+    client.release(unused)
+    # A closed statement gives its place back.
+    client.release(newest)
+    kept = [oldest, newer, client.prepare("SELECT 4").handle]
+    assert [ipc.rows(client.execute(handle)) for handle in kept] == [[(0,)], [(2,)], [(4,)]]
+    assert ipc.rows(other.execute(elsewhere)) == [(9,)]
 
 
 def test_the_query_timeout_ends_a_slow_query_and_one_that_nobody_reads(start, connect):
