@@ -103,6 +103,12 @@ def test_the_current_schema_can_be_read_and_set(connection, cursor):
     assert rows(cursor, "SELECT * FROM orders") == [(7,)]
 
 
+def test_the_current_schema_can_come_from_a_header(target):
+    header = {"adbc.flight.sql.rpc.call_header.schema": "sales"}
+    with target.adbc(conn_kwargs=header) as connection, connection.cursor() as cursor:
+        assert rows(cursor, "SELECT * FROM orders") == [(7,)]
+
+
 def test_a_setting_holds_without_cookies_and_for_one_connection_only(target, cursor):
     cursor.execute(f"SET snapshot = {seed.EARLY}")
     with target.adbc() as other, other.cursor() as elsewhere:

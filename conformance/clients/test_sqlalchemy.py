@@ -37,6 +37,11 @@ def test_an_underscore_in_a_name_reflects_the_right_table(engine, schema, name, 
     assert table.columns.keys() == [column]
 
 
+def test_a_schema_in_the_url_is_where_a_bare_name_is_found(url):
+    with sa.create_engine(url.update_query_dict({"schema": "sales"})).connect() as connection:
+        assert connection.execute(sa.text("SELECT * FROM orders")).fetchall() == [(7,)]
+
+
 def test_with_no_schema_the_table_reflected_is_the_one_that_a_query_finds(engine):
     table = sa.Table("orders", sa.MetaData(), autoload_with=engine)
     assert {column.name: type(column.type) for column in table.columns} == {
