@@ -17,6 +17,12 @@ _MESSAGES = {
     "Any": "1 string type_url, 2 bytes value",
     "Empty": "",
     "HealthCheckResponse": "1 int32 status",
+    # gRPC reflection, whose two versions have the same messages.
+    "ReflectionRequest": "3 string file_name, 4 string symbol, 7 string list_services",
+    "ReflectedFiles": "1 *bytes file",
+    "ReflectedService": "1 string name",
+    "ReflectedServices": "1 *ReflectedService service",
+    "ReflectionResponse": "4 ReflectedFiles files, 6 ReflectedServices services",
     # Flight.
     "Action": "1 string type, 2 bytes body",
     "ActionType": "1 string type, 2 string description",
