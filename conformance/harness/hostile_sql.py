@@ -461,7 +461,7 @@ def _doubling(rng: random.Random) -> str:
         ["SELECT {twice} AS a FROM @"] * 3 + ["SELECT {twice} AS a FROM @ GROUP BY 1"]
     )
     shape = rng.choice([nested, chained])
-    match rng.randrange(10):
+    match rng.randrange(12):
         case 0:
             inner = within_itself(_expand(rng, "{copied}"), depth // 2)
             return _expand(rng, f"SELECT {inner} FROM ({first})")
@@ -471,6 +471,9 @@ def _doubling(rng: random.Random) -> str:
                 first, _expand(rng, "SELECT {larger} AS a FROM @"), "SELECT a FROM @", depth
             )
         case 2:
+            links = _expand(rng, rng.choice([" {operator} 1", " || 'x'", "::BIGINT", " IS NULL"]))
+            return _expand(rng, f"SELECT a{links * depth * 20} FROM ({first})")
+        case 3:
             shape = chained
             step = rng.choice(
                 ["SELECT a FROM @ UNION ALL SELECT a FROM @", "SELECT x.a + y.a AS a FROM @ x, @ y"]

@@ -192,6 +192,7 @@ def test_work_that_gives_no_rows_stops_when_it_is_dropped(patient, case):
     times="SELECT range(TIMESTAMP '1700-01-01', TIMESTAMP '2200-01-01', INTERVAL '1 second')",
     any=f"SELECT {within_itself('CAST(1 <> ANY([a]) AS INT)', 16)} FROM (SELECT id a FROM orders)",
     doubled_type=nested("SELECT id a FROM orders", "SELECT struct(a, a) a FROM @", ALL, 40),
+    long_product=f"SELECT id{' * 1' * 900} FROM orders",
     orders=sorted_and_cast(20),
     ranks=summed_ranks(14),
 )

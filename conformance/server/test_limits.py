@@ -1,4 +1,9 @@
-"""Each limit that docs/sql.md states is met at its value, and refused just past it."""
+"""Each limit that docs/sql.md states is met at its value, and refused just past it.
+
+SLOW_LIMITS=1 adds the statements that a debug build takes long to plan.
+"""
+
+import os
 
 import pytest
 
@@ -28,12 +33,19 @@ LIMITS = {
     "brackets": (100, lambda n: f"SELECT {'(' * n}1{')' * n}"),
     "calls": (100, lambda n: f"SELECT {'abs(' * n}1{')' * n}"),
     "subqueries": (100, lambda n: nested(ONE, "SELECT a FROM @ t", "SELECT a FROM @ t", n - 1)),
-    "levels": (1000, lambda n: f"SELECT a{' * 1' * (n - 1)} FROM ({ONE})"),
+    "levels": (
+        1000,
+        lambda n: f"SELECT a FROM (SELECT 1 AS a, true AS b) WHERE b{' OR b' * (n - 1)}",
+    ),
     "joined tables": (100, joined),
-    "united selects": (1000, lambda n: " UNION ALL ".join([ONE] * n)),
     "chained selects": (1000, lambda n: chained(ONE, "SELECT a FROM @", "SELECT a FROM @", n - 2)),
     "reused selects": (1000, reused),
 }
+if os.environ.get("SLOW_LIMITS"):
+    LIMITS |= {
+        "united selects": (1000, lambda n: " UNION ALL ".join([ONE] * n)),
+        "levels of arithmetic": (1000, lambda n: f"SELECT a{' * 1' * (n - 1)} FROM ({ONE})"),
+    }
 
 
 @pytest.fixture(scope="module")

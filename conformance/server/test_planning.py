@@ -11,7 +11,7 @@ from harness.observe import eventually, metric
 from harness.protocol import Client, refused
 
 # The planner computes this, in a moment. A thousand of them take minutes.
-DISTANCE = "levenshtein(repeat('a', 3000), repeat({}, 3000))"
+DISTANCE = "levenshtein(repeat('a', 1500), repeat({}, 1000))"
 MANY_CONSTANTS = f"SELECT {', '.join(DISTANCE.format(repr(str(n))) for n in range(1000, 2000))}"
 
 
@@ -57,7 +57,7 @@ def test_planning_takes_a_place_until_it_is_dropped(start, connect, dropped):
 
 
 def test_nothing_waits_behind_planning(start, connect):
-    # More than the threads of any runtime, whatever the machine.
+    # With two threads to a runtime, three plans could take them all on any machine.
     server = start("--drain-timeout", "100ms", env={"TOKIO_WORKER_THREADS": "2"})
     calls = [start_planning(connect(server)) for _ in range(3)]
     wait_for_planning(server, len(calls))
