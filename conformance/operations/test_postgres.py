@@ -1,5 +1,6 @@
 """PostgreSQL sources: schemas, TLS, connection strings and outages."""
 
+import re
 import socket
 import urllib.parse
 
@@ -15,15 +16,9 @@ QUOTED = "'hunter 2\\'@/:?\\\\%'"
 ENCODED = urllib.parse.quote(PASSWORD, safe="")
 LOGIN = "postgres:host=127.0.0.1 port={port} dbname=single password={quoted}"
 COUNT = "SELECT count(*) FROM t"
+# The test authorities share a name, so OpenSSL may get as far as the signature.
+UNTRUSTED = "certificate|signature"
 ANY_PORT = ["--listen", "127.0.0.1:0"]
-
-
-def attach(server, database, schema):
-    con = duck.connect("postgres_scanner")
-    source = duck.quote(f"ducklake:postgres:{server.owner} dbname={database}")
-    files = duck.quote(f"{server.directory}/files/{database}/{schema}/")
-    con.execute(f"ATTACH {source} AS lake (DATA_PATH {files}, METADATA_SCHEMA '{schema}')")
-    return con.execute("USE lake")
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +38,7 @@ def server():
             ("several", "second", 2),
         ]:
             server.execute(f'CREATE SCHEMA IF NOT EXISTS "{schema}"', database)
-            with attach(server, database, schema) as con:
+            with server.attach(database, schema) as con:
                 con.execute(f"CREATE TABLE t AS SELECT range AS n FROM range({rows})")
         yield server
 
@@ -69,15 +64,17 @@ def fill(server, tmp_path_factory):
 
 
 @pytest.fixture(autouse=True)
-def no_default_server(server, monkeypatch):
+def no_default_server(server, monkeypatch, tmp_path_factory):
     """Keeps a string that is misread from reaching a PostgreSQL that is not ours."""
+    # The user's own ~/.pgpass and ~/.postgresql would change the outcomes.
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     monkeypatch.setenv("PGHOST", str(server.directory))
     monkeypatch.setenv("PGPORT", str(server.port))
 
 
 def test_a_lake_is_found_in_any_schema(server, tmp_path):
     program.run("import", f"postgres:{server.owner} dbname=single", tmp_path / "catalog")
-    with attach(server, "single", "My Lake") as con:
+    with server.attach("single", "My Lake") as con:
         wanted = raw_tables.of_source(con, f'{raw_tables.METADATA}."My Lake"')
     assert served_tables(tmp_path / "catalog") == wanted
     assert select(tmp_path / "catalog", COUNT) == [(20,)]
@@ -140,9 +137,9 @@ def test_libpqs_variables_fill_in_the_rest(imported):
     [
         (f"{LOGIN} user=encrypted sslmode=disable", "no encryption"),
         (f"{LOGIN} user=plain sslmode=require", "pg_hba"),
-        (f"{LOGIN} user=encrypted sslmode=require sslrootcert={{other_ca}}", "certificate"),
-        (f"{LOGIN} user=encrypted sslmode=verify-ca sslrootcert={{other_ca}}", "certificate"),
-        (f"{LOGIN} user=encrypted sslmode=verify-full sslrootcert={{other_ca}}", "certificate"),
+        (f"{LOGIN} user=encrypted sslmode=require sslrootcert={{other_ca}}", UNTRUSTED),
+        (f"{LOGIN} user=encrypted sslmode=verify-ca sslrootcert={{other_ca}}", UNTRUSTED),
+        (f"{LOGIN} user=encrypted sslmode=verify-full sslrootcert={{other_ca}}", UNTRUSTED),
         (f"{LOGIN} user=encrypted sslmode=verify-full", "certificate"),
         (
             f"{LOGIN} user=encrypted sslmode=verify-full sslrootcert={{ca}}"
@@ -168,7 +165,7 @@ def test_libpqs_variables_fill_in_the_rest(imported):
 )
 def test_a_refusal_gives_its_reason_and_no_password(source, reason, fill, tmp_path):
     message = failure("import", fill(source), tmp_path / "catalog")
-    assert reason in message and "hunter" not in message
+    assert re.search(reason, message) and "hunter" not in message
     assert not (tmp_path / "catalog").exists()
 
 
@@ -180,7 +177,7 @@ def test_a_source_given_as_the_catalog_shows_no_password(fill, tmp_path):
 
 def test_a_follower_outlives_a_restart_of_its_source(server, fill, tmp_path):
     server.execute("CREATE DATABASE restarted")
-    with attach(server, "restarted", "public") as con:
+    with server.attach("restarted") as con:
         con.execute("CREATE TABLE t AS SELECT 1 AS n")
     source = fill(f"{LOGIN} user=encrypted dbname=restarted")
     debug = {"RUST_LOG": "lakeflight=debug"}
@@ -192,7 +189,7 @@ def test_a_follower_outlives_a_restart_of_its_source(server, fill, tmp_path):
             assert writer.rows(COUNT) == [(1,)]
         finally:
             server.start()
-        with attach(server, "restarted", "public") as con:
+        with server.attach("restarted") as con:
             con.execute("INSERT INTO t VALUES (2)")
         eventually(lambda: writer.rows(COUNT) == [(2,)], "the commit after the restart")
         assert "hunter" not in writer.log()
