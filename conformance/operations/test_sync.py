@@ -1,5 +1,6 @@
 """What a sync writes, which path it takes, what it refuses, and how it bears an outage."""
 
+import os
 import shutil
 import sqlite3
 from contextlib import closing
@@ -216,6 +217,22 @@ def test_a_missing_duckdb_program_is_named(duckdb_file, tmp_path):
     message = failure("import", duckdb_file[0], tmp_path / "catalog", env={"PATH": str(empty)})
     assert "duckdb program" in message and "PATH" in message
     assert not (tmp_path / "catalog").exists()
+
+
+def test_duckdb_gets_only_options_that_1_4_knows_and_skips_the_users_own(duckdb_file, tmp_path):
+    """The real program runs behind a script that refuses any other option, as 1.4 does."""
+    known = "-readonly|-batch|-bail|-list|-noheader|-init|-cmd|-csv|-separator|-nullvalue|-safe"
+    (script := tmp_path / "duckdb").write_text(f"""#!/bin/sh
+        for word; do
+            case $word in {known}) ;; -*) echo "unknown option: $word" >&2; exit 1 ;; esac
+        done
+        exec '{shutil.which("duckdb")}' "$@"
+    """)
+    script.chmod(0o755)
+    (tmp_path / ".duckdbrc").write_text(".mode box\nSELECT 'from the start-up file';\n")
+    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "HOME": str(tmp_path)}
+    program.run("import", duckdb_file[0], tmp_path / "catalog", env=env)
+    assert select(tmp_path / "catalog", COUNT) == [(1,)]
 
 
 def test_a_locked_duckdb_file_is_named_and_followed_once_it_is_free(duckdb_file, tmp_path):
