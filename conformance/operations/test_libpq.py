@@ -21,8 +21,8 @@ OWNER = "host={socket} port={port} user=lake"
 SERVICES = "[lake]\n" + ENCRYPTED.replace(" ", "\n")
 PGPASS = f"*:*:other:*:hunter3\n127.0.0.1:{{port}}:wanted:encrypted:{PASSWORD}"
 NAME = "SELECT name FROM t"
-# The test authorities share a name, so OpenSSL may get as far as the signature.
-UNTRUSTED = "certificate|signature"
+# The test authorities share a name, so OpenSSL may report only a failed computation.
+UNTRUSTED = "certificate|SSL error"
 
 
 @dataclass

@@ -16,8 +16,8 @@ QUOTED = "'hunter 2\\'@/:?\\\\%'"
 ENCODED = urllib.parse.quote(PASSWORD, safe="")
 LOGIN = "postgres:host=127.0.0.1 port={port} dbname=single password={quoted}"
 COUNT = "SELECT count(*) FROM t"
-# The test authorities share a name, so OpenSSL may get as far as the signature.
-UNTRUSTED = "certificate|signature"
+# The test authorities share a name, so OpenSSL may report only a failed computation.
+UNTRUSTED = "certificate|SSL error"
 ANY_PORT = ["--listen", "127.0.0.1:0"]
 
 
