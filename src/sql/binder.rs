@@ -22,6 +22,7 @@ use super::names::{BuiltIn, Target};
 use super::providers::information_schema::InformationTable;
 use super::providers::{CatalogTable, in_memory, reports};
 use super::syntax::{Labels, name_parts, parse_query};
+use super::thread_safe::ThreadSafe;
 use super::upstream::drop_constant_keys;
 use super::{Engine, Settings};
 use crate::catalog::directory::{Directory, Relation, RelationKind};
@@ -34,7 +35,7 @@ use crate::lake::{LakeTable, Selection};
 pub struct Binder {
     pub engine: Arc<Engine>,
     pub view: View,
-    pub state: SessionState,
+    pub state: ThreadSafe<SessionState>,
     pub user: Arc<str>,
     pub settings: Settings,
     /// `None` while a statement is prepared and its values are not known yet.

@@ -24,6 +24,7 @@ use super::semantics::{
     CheckArithmetic, CompareIntervals, WidenOperands, checked_sum, whole_months,
 };
 use super::spilling::SortForJoins;
+use super::thread_safe::ThreadSafe;
 use super::upstream::{self, MendCalls, RefuseMisplannedSubqueries};
 use super::yielding::YieldAroundJoins;
 use crate::catalog::{Catalog, UTC, View};
@@ -81,7 +82,7 @@ pub struct Engine {
     pub(super) storage: Arc<Storage>,
     pub(super) jobs: Jobs,
     /// By effort. Building either copies every function, so it is done once.
-    states: [(SessionState, Arc<TaskContext>); 4],
+    states: ThreadSafe<[(SessionState, Arc<TaskContext>); 4]>,
     /// The snapshot last searched for RockLake's losses, and those already logged.
     logged_losses: Mutex<(Option<i64>, HashSet<Loss>)>,
 }
@@ -92,12 +93,12 @@ impl Engine {
         let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?;
         let state = |effort| session_state(effort, &options, &runtime);
         let engine = Arc::new(Self {
-            states: [
+            states: ThreadSafe::new([
                 state(Effort::Brief)?,
                 state(Effort::Light)?,
                 state(Effort::Heavy)?,
                 state(Effort::Spilling)?,
-            ],
+            ]),
             jobs: Jobs::new(options.max_queries, options.query_timeout, options.query_memory),
             catalog,
             options,

@@ -24,6 +24,7 @@ mod settings;
 mod spilling;
 pub mod syntax;
 mod table_functions;
+mod thread_safe;
 mod time_travel;
 mod upstream;
 mod views;

@@ -19,6 +19,7 @@ use super::parameters::{ExpectedTypes, MAX_ROWS};
 use super::providers::{batch_of, in_memory};
 use super::syntax::{Command, Labels, Parsed, Statement, parse};
 use super::table_functions::awaiting_values;
+use super::thread_safe::ThreadSafe;
 use super::wire::{plain_field, type_name};
 use super::{Engine, Settings};
 use crate::catalog::View;
@@ -42,7 +43,7 @@ pub struct Request {
 pub struct Plan {
     pub request: Request,
     pub schema: SchemaRef,
-    pub(super) parsed: Arc<Parsed>,
+    pub(super) parsed: ThreadSafe<Arc<Parsed>>,
     pub(super) view: View,
     pub(super) steps: Vec<Arc<dyn ExecutionPlan>>,
     pub(super) effort: Effort,
@@ -174,7 +175,7 @@ impl Engine {
         Binder {
             engine: self.clone(),
             view: self.catalog.view(),
-            state: self.state(Effort::Light),
+            state: ThreadSafe::new(self.state(Effort::Light)),
             user: user.clone(),
             settings: settings.clone(),
             parameters: None,
@@ -208,7 +209,7 @@ impl Engine {
         Ok(Plan {
             request: request.clone(),
             schema,
-            parsed: parsed.clone(),
+            parsed: ThreadSafe::new(parsed.clone()),
             budget: budget.clone(),
             view: binder.view,
             steps,

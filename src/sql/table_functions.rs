@@ -71,7 +71,7 @@ impl Binder {
                 let literals: Vec<_> = values.iter().cloned().map(lit).collect();
                 let provider = function.create_table_provider_with_args(TableFunctionArgs::new(
                     &literals,
-                    &self.state,
+                    &*self.state,
                 ))?;
                 (scan(format!("{name}({values:?})"), provider)?, Vec::new())
             }
