@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::Array;
+use arrow::array::{Array, RecordBatch};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
@@ -14,10 +14,13 @@ use super::providers::CatalogScan;
 use super::queries::Running;
 use super::wire::to_plain;
 use super::{Engine, Plan};
-use crate::error::{ErrorKind, Result, bail};
+use crate::error::{Error, ErrorKind, Result, bail};
 
 /// How often a query starts again because a commit changed what it was loading.
 const ATTEMPTS: usize = 20;
+/// A result is held back until it has either of these, so a small one can start again to its end.
+const HELD_ROWS: usize = 1024;
+const HELD_BYTES: usize = 1 << 20;
 
 impl Engine {
     /// The rows have exactly `plan.schema`. Dropping the stream stops the work.
@@ -53,9 +56,7 @@ impl Engine {
         let batches = batches.try_filter(|batch| std::future::ready(batch.num_rows() > 0));
         let plain = batches.map(move |batch| {
             let batch = to_plain(&batch?, &schema)?;
-            let sizes =
-                batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
-            let bytes: usize = sizes.sum::<Result<_, _>>()?;
+            let bytes = own_bytes(&batch)?;
             total += bytes;
             if total > limit {
                 bail!(
@@ -69,7 +70,7 @@ impl Engine {
         Ok(plain.boxed())
     }
 
-    /// Until the first batch, a query can start again: on a newer state if its own has gone, or
+    /// Until it has sent a row, a query can start again: on a newer state if its own has gone, or
     /// in the least memory if it ran out.
     async fn start(self: &Arc<Self>, mut plan: Plan, budget: &Budget) -> Result<Batches> {
         let (asked, mut request) = (plan.request.clone(), plan.request.clone());
@@ -77,7 +78,7 @@ impl Engine {
         let (schema, parsed) = (plan.schema.clone(), plan.parsed.clone());
         for _ in 1..ATTEMPTS {
             let was_spilling = plan.effort == Effort::Spilling;
-            let must_spill = match budget.run(self.first_batch(plan)).await {
+            let must_spill = match budget.run(self.first_rows(plan)).await {
                 Err(error) if error.kind == ErrorKind::Changed => was_spilling,
                 Err(error) if error.kind == ErrorKind::Exhausted && !was_spilling => true,
                 started => return started,
@@ -97,10 +98,10 @@ impl Engine {
                 bail!(Changed, "the query's columns changed while it was starting; run it again");
             }
         }
-        budget.run(self.first_batch(plan)).await
+        budget.run(self.first_rows(plan)).await
     }
 
-    async fn first_batch(&self, plan: Plan) -> Result<Batches> {
+    async fn first_rows(&self, plan: Plan) -> Result<Batches> {
         for step in &plan.steps {
             hold_scans(step).await?;
         }
@@ -108,8 +109,15 @@ impl Engine {
         let merge =
             plan.steps.first().filter(|root| root.name() == "SortPreservingMergeExec").cloned();
         let runs = stream::iter(plan.steps).map(move |step| execute_stream(step, context.clone()));
-        let mut batches = runs.try_flatten().err_into().boxed();
-        let first = batches.try_next().await?;
+        let mut batches = runs.try_flatten().err_into::<Error>().fuse().boxed();
+        let (mut first, mut rows, mut bytes) = (Vec::new(), 0, 0);
+        while rows < HELD_ROWS
+            && bytes < HELD_BYTES
+            && let Some(batch) = batches.try_next().await?
+        {
+            (rows, bytes) = (rows + batch.num_rows(), bytes + own_bytes(&batch)?);
+            first.push(batch);
+        }
         // Merging partitions that have spilled can run out of memory when it is too late to start again.
         let has_spilled = |node: &Arc<dyn ExecutionPlan>| {
             Ok(node.metrics().and_then(|all| all.spill_count()) > Some(0))
@@ -119,8 +127,14 @@ impl Engine {
         {
             bail!(Exhausted, "the sort needs more memory than --query-memory allows");
         }
-        Ok(stream::iter(first.map(Ok)).chain(batches.fuse()).boxed())
+        Ok(stream::iter(first).map(Ok).chain(batches).boxed())
     }
+}
+
+/// Without the rest of the buffers that it is a slice of.
+fn own_bytes(batch: &RecordBatch) -> Result<usize> {
+    let sizes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
+    Ok(sizes.sum::<Result<_, _>>()?)
 }
 
 async fn hold_scans(plan: &Arc<dyn ExecutionPlan>) -> Result<()> {
