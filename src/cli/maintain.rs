@@ -1,11 +1,12 @@
 //! The commands that change or examine a catalog, and what they print.
 
+use std::io::Write;
 use std::path::Path;
 
 use serde_json::json;
 
 use super::arguments::{LogFormat, SourceFlags};
-use super::output::say;
+use super::output::{say, unwritable};
 use super::progress::Bar;
 use super::targets;
 use crate::error::{Result, bail};
@@ -39,7 +40,9 @@ pub async fn verify(catalog: &str, data_path: Option<String>, format: LogFormat)
                     "offset": offset, "message": message, "remedy": remedy,
                 })
             }).collect();
-            say!("{:#}", json!({ "sound": errors == 0, "errors": errors, "warnings": warnings, "findings": findings }))
+            let report = json!({ "sound": errors == 0, "errors": errors, "warnings": warnings, "findings": findings });
+            // JSON has escapes of its own.
+            writeln!(std::io::stdout(), "{report:#}").map_err(unwritable)
         }
     }
     // The verdict stands even if nobody reads the list.

@@ -15,11 +15,13 @@ use crate::sql::Batches;
 /// A table is laid out in memory, so a longer result is printed as several.
 const TABLE_ROWS: usize = 10_000;
 
-/// Prints a line. Unlike `println!`, it does not panic when the reader has gone.
+/// Prints a line, with its control characters escaped. Unlike `println!`, it does not panic when the
+/// reader has gone.
 macro_rules! say {
     ($($line:tt)*) => {{
         use std::io::Write;
-        writeln!(std::io::stdout(), $($line)*).map_err($crate::cli::output::unwritable)
+        let line = $crate::error::printable(&format!($($line)*));
+        writeln!(std::io::stdout(), "{line}").map_err($crate::cli::output::unwritable)
     }};
 }
 pub(super) use say;
