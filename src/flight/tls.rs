@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use rustls::crypto::aws_lc_rs::sign::any_supported_type;
 use rustls::pki_types::pem::{self, PemObject};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
@@ -30,14 +31,20 @@ impl Certificates {
     pub fn read(flag: &str, path: &Path) -> Result<Self> {
         read(flag, path, "certificate", |text| {
             let found = CertificateDer::pem_slice_iter(text).collect::<Result<Vec<_>, _>>()?;
-            if found.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(found) }
+            // A file that was cut short is still PEM, but no certificate. Of a bundle, one will do.
+            let mut roots = RootCertStore::empty();
+            roots.add_parsable_certificates(found.iter().cloned());
+            if roots.is_empty() { Err(pem::Error::NoItemsFound) } else { Ok(found) }
         })
     }
 }
 
 impl Key {
     pub fn read(flag: &str, path: &Path) -> Result<Self> {
-        read(flag, path, "unencrypted private key", PrivateKeyDer::from_pem_slice)
+        read(flag, path, "unencrypted private key", |text| {
+            let key = PrivateKeyDer::from_pem_slice(text)?;
+            any_supported_type(&key).map(|_| key).map_err(|_| pem::Error::NoItemsFound)
+        })
     }
 }
 
@@ -79,8 +86,8 @@ fn read<T>(
         text.drain(..'\u{feff}'.len_utf8());
     }
     // The parser's own message can quote a line of a key.
-    let content =
-        parse(&text).map_err(|_| error!(Invalid, "{name} ({flag}) holds no {wanted} in PEM"))?;
+    let content = parse(&text)
+        .map_err(|_| error!(Invalid, "{name} ({flag}) holds no usable {wanted} in PEM"))?;
     Ok(Pem { text, content })
 }
 
