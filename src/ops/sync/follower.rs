@@ -184,7 +184,10 @@ impl Follower {
         if self.epoch.is_some_and(|own| target.hot_key().writer_epoch > own) {
             return Err(fenced());
         }
-        let passing = |error: Error| Error { kind: ErrorKind::Unavailable, ..error };
+        let passing = |error: Error| match error.kind {
+            ErrorKind::Unsupported => error,
+            _ => Error { kind: ErrorKind::Unavailable, ..error },
+        };
         let (hot, writer) = (target.hot_key(), target.writer().await.map_err(passing)?);
         self.epoch = Some(writer.epoch());
         // Claim the epoch now, or a writer that comes after an idle one would get the same.
