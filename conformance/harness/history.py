@@ -92,7 +92,9 @@ class History:
             self.con.execute(sql).fetchall()
         except duckdb.Error as error:
             # A rewrite is rolled back if inlined rows are older than one of the table's columns.
-            if "Failed to read inlined-data aggregates" in str(error):
+            # And SET NOT NULL is refused on a table that has never had a row.
+            refusals = ("Failed to read inlined-data aggregates", "no stats are available")
+            if any(refusal in str(error) for refusal in refusals):
                 self.statements[-1] = f"-- refused: {sql}"
                 return
             error.add_note(f"DuckDB failed in seed {self.seed}:\n{self.script()}")
