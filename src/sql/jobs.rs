@@ -153,11 +153,18 @@ impl Job {
                 outcome = Some(joined.unwrap_or_else(|error| Err(error.into())).err());
             }
             loop {
-                return match (receiver.poll_recv(context), &mut outcome) {
-                    (Ready(Some(Some(message))), _) => Ready(Some(Ok(message))),
-                    (Ready(Some(None)), _) => continue,
-                    (_, Some(failure)) => Ready(failure.take().map(Err)),
-                    (_, None) => Pending,
+                // `poll_recv` is also pending when the task has used up its turn, with messages left.
+                let next = match &mut outcome {
+                    None => receiver.poll_recv(context),
+                    Some(failure) => match receiver.try_recv() {
+                        Ok(next) => Ready(Some(next)),
+                        Err(_) => return Ready(failure.take().map(Err)),
+                    },
+                };
+                return match next {
+                    Ready(Some(Some(message))) => Ready(Some(Ok(message))),
+                    Ready(Some(None)) => continue,
+                    Ready(None) | Pending => Pending,
                 };
             }
         })
@@ -269,4 +276,34 @@ fn went_away() -> Error {
 
 fn engine_fault() -> Error {
     error!(Internal, "the query met a fault in the engine; the server's log has it")
+}
+
+#[cfg(test)]
+mod tests {
+    use arrow::datatypes::Schema;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_reader_that_has_used_up_its_turn_still_gets_the_last_messages() -> Result<()> {
+        let jobs = Jobs::new(1, Duration::MAX, usize::MAX);
+        let batch = || Ok(RecordBatch::new_empty(Schema::empty().into()));
+        let (ended, has_ended) = oneshot::channel();
+        let mut rows = jobs.admit(jobs.new_budget()?)?.stream::<RecordBatch, _, _, _>(
+            async move |_| Ok(stream::iter([batch(), batch()]).boxed()),
+            move |_| _ = ended.send(()),
+        );
+        has_ended.await.unwrap();
+        let mut count = 0;
+        // Tokio gives a task 128 steps in a turn. The sleep is one, and the job's outcome another.
+        tokio::time::sleep(Duration::from_millis(50)).await;
+        for _ in 0..126 {
+            tokio::task::coop::consume_budget().await;
+        }
+        while rows.try_next().await?.is_some() {
+            count += 1;
+        }
+        assert_eq!(count, 2);
+        Ok(())
+    }
 }
