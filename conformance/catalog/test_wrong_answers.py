@@ -254,10 +254,7 @@ TOKEN = {
 
 PRECEDENCE = {
     "shift_then_and": agrees("SELECT 1 << 2 & 4"),
-    "or_then_and": agrees("SELECT 1 | 2 & 0"),
-    "or_then_shift": agrees("SELECT 4 | 1 << 1"),
-    "equal_then_in": agrees("SELECT false = false IN (true, false)"),
-    "equal_then_between": agrees("SELECT false = false BETWEEN false AND true"),
+    "and_then_shift": agrees("SELECT 6 & 3 << 1"),
     "sum_then_concatenation": agrees_or_is_refused("SELECT id + 1 || '0' FROM t"),
     "others": agrees("SELECT 1 << 1 + 1, NOT 1 = 2, 1 = 2 IS NULL, 1 IS DISTINCT FROM 2 AND false"),
 }

@@ -5,6 +5,7 @@ use std::any::TypeId;
 use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::tokens::is_word;
 
@@ -34,6 +35,10 @@ impl Dialect for LakeDialect {
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        // The parser would read `1 << 2 & 4` as `1 << (2 & 4)`, which no language does.
+        if parser.peek_token_ref().token == Token::Ampersand {
+            return Some(Ok(self.prec_value(Precedence::Caret)));
+        }
         null_test(parser).map(|_| Ok(self.prec_value(Precedence::Is)))
     }
 
