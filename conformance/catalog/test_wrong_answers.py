@@ -184,6 +184,10 @@ QUANTILE = {
     "float": agrees(f"SELECT quantile_cont(x::FLOAT, 0.95) {THREE}", margin=0.125),
     # DuckDB cuts 1900000.90 to 1900000.89.
     "decimal": agrees(f"SELECT quantile_cont(x::DECIMAL(18, 2), 0.95) {THREE}", margin=0.011),
+    "decimal_uncut": agrees(
+        "SELECT quantile_cont(x, 0.95), quantile_cont(x, 0.1), quantile_cont(x, 0.3)"
+        " FROM (VALUES (100.00), (200.00)) v(x)"
+    ),
     "ends": agrees("SELECT quantile_cont(x, 0), quantile_cont(x, 1), median(x) FROM spread"),
     "no_values": agrees("SELECT quantile_cont(x, 0.95), median(x) FROM spread WHERE id = 7"),
     "far_apart": agrees("SELECT median(x) FROM (VALUES (-1.7e308), (1.7e308)) v(x)"),

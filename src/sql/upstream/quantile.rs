@@ -19,7 +19,7 @@ use crate::error::error;
 use crate::lake::checked_cast;
 
 /// A decimal's weight is a whole number of these parts.
-const WEIGHT_PARTS: i64 = 1 << 53;
+const WEIGHT_PARTS: i64 = 10_i64.pow(15);
 
 #[derive(Debug)]
 pub struct Quantile<A> {
@@ -70,20 +70,23 @@ fn quantiles<T: ArrowPrimitiveType>(
             values.select_nth_unstable_by(rank as usize, |a, b| a.compare(*b));
         let high =
             above.iter().copied().min_by(|a, b| a.compare(*b)).filter(|_| rank.fract() > 0.0);
-        Ok(Some(high.map_or(low, |high| between(low, high, rank.fract()))))
+        Ok(Some(high.map_or(low, |high| between(low, high, rank))))
     });
     Ok(Arc::new(each.collect::<Result<PrimitiveArray<T>>>()?.with_data_type(wide)))
 }
 
 /// In this form, neither infinities nor values far apart give NaN or overflow.
-fn between_floats(low: f64, high: f64, weight: f64) -> f64 {
+fn between_floats(low: f64, high: f64, rank: f64) -> f64 {
+    let weight = rank.fract();
     if low == high { low } else { low * (1.0 - weight) + high * weight }
 }
 
 /// Cut to the type's places. The product is split so that it cannot overflow.
-fn between_decimals(low: i256, high: i256, weight: f64) -> i256 {
-    let (parts, weight) =
-        (i256::from(WEIGHT_PARTS), i256::from((weight * WEIGHT_PARTS as f64) as i64));
+fn between_decimals(low: i256, high: i256, rank: f64) -> i256 {
+    // Beyond 15 digits the rank is noise. As a float, 0.95 is a little less, and 195 would be cut.
+    let step = 10_i64.pow((rank as u64).checked_ilog10().map_or(0, |log| log + 1));
+    let weight = (rank.fract() * (WEIGHT_PARTS / step) as f64).round() as i64 * step;
+    let (parts, weight) = (i256::from(WEIGHT_PARTS), i256::from(weight));
     let distance = high - low;
     low + distance / parts * weight + distance % parts * weight / parts
 }
