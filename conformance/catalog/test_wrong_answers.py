@@ -206,7 +206,7 @@ MOVING = {
 
 ONCE = {
     # Two draws would keep 36% (#25457). The bounds are 12 standard deviations from 20%.
-    "between": agrees_or_is_refused(
+    "between": agrees(
         "SELECT count(*) BETWEEN 1500 AND 2500 FROM range(10000) WHERE random() BETWEEN 0.4 AND 0.6"
     ),
     "with_query": agrees_or_is_refused(

@@ -1,17 +1,25 @@
 //! Mends or refuses single calls and operators, before their types are settled.
 
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray};
+use arrow::compute::and_kleene;
+use arrow::compute::kernels::cmp::lt_eq;
+use arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::functions::core::expr_fn::least;
 use datafusion::logical_expr::WindowFunctionDefinition::AggregateUDF;
-use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::logical_expr::binary::comparison_coercion;
+use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, ScalarUDF, lit};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::limits;
 use super::patched_aggregate::irreversible;
 use crate::error::error;
-use crate::sql::semantics::rewrite_expressions;
+use crate::lake::checked_cast;
+use crate::sql::semantics::{function, rewrite_expressions};
 
 /// Each group reserves 16 bytes for every centroid that is allowed, however few its rows.
 const MAX_CENTROIDS: i64 = 100_000;
@@ -41,8 +49,10 @@ fn mend(mut expr: Expr, _: &DFSchema) -> Result<Transformed<Expr>> {
     let changed = match &mut expr {
         // The operand would be drawn twice (apache/datafusion#25457).
         Expr::Between(test) if test.expr.is_volatile() => {
-            let cure = "give it a name in a subquery first";
-            return Err(error!(Unsupported, "BETWEEN cannot take a random value; {cure}").into());
+            let operands = [&mut test.expr, &mut test.low, &mut test.high];
+            let call =
+                between().call(operands.map(|operand| std::mem::take(&mut **operand)).into());
+            return Ok(Transformed::yes(if test.negated { !call } else { call }));
         }
         // `lag(a, NULL)` would give `a`.
         Expr::WindowFunction(call)
@@ -62,6 +72,22 @@ fn mend(mut expr: Expr, _: &DFSchema) -> Result<Transformed<Expr>> {
         _ => false,
     };
     Ok(Transformed::new_transformed(expr, changed))
+}
+
+/// `between(value, low, high)`.
+fn between() -> Arc<ScalarUDF> {
+    let body = |operands: &[ColumnarValue]| {
+        let operands = ColumnarValue::values_to_arrays(operands)?;
+        let is_ordered = |low: &ArrayRef, high: &ArrayRef| -> Result<BooleanArray> {
+            let common = comparison_coercion(low.data_type(), high.data_type())
+                .ok_or_else(|| error!(Invalid, "the operands of BETWEEN cannot be compared"))?;
+            Ok(lt_eq(&checked_cast(low, &common)?, &checked_cast(high, &common)?)?)
+        };
+        let (value, low, high) = (&operands[0], &operands[1], &operands[2]);
+        let is_within = and_kleene(&is_ordered(low, value)?, &is_ordered(value, high)?)?;
+        Ok(ColumnarValue::Array(Arc::new(is_within)))
+    };
+    function("between", 3, |_| Ok(DataType::Boolean), body)
 }
 
 /// As in `approx_percentile_cont(x, 0.5, 99999999999999)`.
