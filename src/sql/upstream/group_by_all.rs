@@ -5,7 +5,8 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, Select, SelectItem, Statement, VisitMut, VisitorMut, visit_expressions,
+    Expr, GroupByExpr, OrderByKind, Query, Select, SelectItem, Statement, VisitMut, VisitorMut,
+    visit_expressions,
 };
 
 pub fn drop_constant_keys(statement: &mut Statement, is_aggregate: impl Fn(&str) -> bool) {
@@ -15,6 +16,12 @@ pub fn drop_constant_keys(statement: &mut Statement, is_aggregate: impl Fn(&str)
 struct ConstantKeys<F>(F);
 
 impl<F: Fn(&str) -> bool> ConstantKeys<F> {
+    fn is_one_total(&self, select: &Select) -> bool {
+        let totals = select.projection.iter().map(|item| self.is_total(item));
+        matches!(&select.group_by, GroupByExpr::All(modifiers) if modifiers.is_empty())
+            && totals.collect::<Option<Vec<_>>>().is_some_and(|totals| totals.contains(&true))
+    }
+
     /// Whether the output has an aggregate function; `None` if it is a key that can vary.
     fn is_total(&self, item: &SelectItem) -> Option<bool> {
         let (SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. }) = item else {
@@ -44,13 +51,17 @@ impl<F: Fn(&str) -> bool> ConstantKeys<F> {
 impl<F: Fn(&str) -> bool> VisitorMut for ConstantKeys<F> {
     type Break = Infallible;
 
+    /// One row needs no order, and DataFusion cannot plan `ORDER BY ALL` on a total.
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Infallible> {
+        if query.body.as_select().is_some_and(|select| self.is_one_total(select)) {
+            query.order_by.take_if(|order| matches!(order.kind, OrderByKind::All(_)));
+        }
+        ControlFlow::Continue(())
+    }
+
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Infallible> {
-        if matches!(&select.group_by, GroupByExpr::All(modifiers) if modifiers.is_empty()) {
-            let totals: Option<Vec<_>> =
-                select.projection.iter().map(|i| self.is_total(i)).collect();
-            if totals.is_some_and(|totals| totals.contains(&true)) {
-                select.group_by = GroupByExpr::Expressions(Vec::new(), Vec::new());
-            }
+        if self.is_one_total(select) {
+            select.group_by = GroupByExpr::Expressions(Vec::new(), Vec::new());
         }
         ControlFlow::Continue(())
     }
