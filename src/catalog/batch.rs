@@ -1,6 +1,6 @@
 //! Cells to Arrow.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, BinaryBuilder, BooleanBuilder, Int64Builder, RecordBatch, StringBuilder,
@@ -12,6 +12,7 @@ use crate::error::Result;
 use crate::format::fields::Kind;
 use crate::format::row::Cell;
 use crate::format::tables::{self, Table};
+use crate::metering::Lazy;
 
 pub const UTC: &str = "UTC";
 /// The size at which a scan starts a new batch.
@@ -19,7 +20,7 @@ pub const BATCH_ROWS: usize = 32_768;
 
 /// A table's columns, in the specification's order.
 pub fn arrow_schema(table: &Table) -> &'static SchemaRef {
-    static SCHEMAS: LazyLock<Vec<SchemaRef>> = LazyLock::new(|| {
+    static SCHEMAS: Lazy<Vec<SchemaRef>> = Lazy::new(|| {
         let schema = |table: &&Table| {
             let fields = table.columns.iter().map(|c| Field::new(c.name, data_type(c.kind), true));
             Arc::new(Schema::new(fields.collect::<Vec<_>>()))
@@ -124,8 +125,8 @@ fn trimmed(mut array: ArrayRef) -> ArrayRef {
 
 /// Many catalog columns are wholly NULL. They all borrow the same buffers.
 fn shared_nulls(array: &ArrayRef) -> Option<ArrayRef> {
-    static NULLS: LazyLock<[ArrayRef; 2]> =
-        LazyLock::new(|| [DataType::Int64, DataType::Utf8].map(|t| new_null_array(&t, BATCH_ROWS)));
+    static NULLS: Lazy<[ArrayRef; 2]> =
+        Lazy::new(|| [DataType::Int64, DataType::Utf8].map(|t| new_null_array(&t, BATCH_ROWS)));
     if array.null_count() < array.len() || array.len() > BATCH_ROWS {
         return None;
     }

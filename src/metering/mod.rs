@@ -14,10 +14,11 @@
 //! none of it is touched, and the query fails alone.
 //!
 //! Unwinding must not leave shared state half changed. So code that changes such state for a query
-//! runs in [`unmetered`] or [`uninterrupted`].
+//! runs in [`unmetered`] or [`uninterrupted`], and a static is a [`Lazy`].
 
 mod account;
 mod allocator;
+mod lazy;
 mod ledger;
 mod scope;
 #[cfg(test)]
@@ -25,5 +26,6 @@ mod tests;
 
 pub use account::{Account, Interruption};
 pub use allocator::MeteredAllocator;
+pub use lazy::Lazy;
 pub use ledger::Stop;
 pub use scope::{inherit, inherit_blocking, uninterrupted, unmetered};

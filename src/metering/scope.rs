@@ -48,6 +48,19 @@ pub async fn uninterrupted<F: Future>(work: F) -> F::Output {
     Scope { is_interruptible: false, ..Scope::current() }.run(work).await
 }
 
+/// Unwinds if the current query has been stopped. For a long loop that allocates nothing.
+pub fn checkpoint() {
+    if is_stopped() && Scope::current().can_unwind() {
+        std::panic::resume_unwind(Box::new(()));
+    }
+}
+
+/// Whether the thread is working for a query that has been stopped.
+pub(super) fn is_stopped() -> bool {
+    let tag = Scope::current().tag;
+    tag != Tag::NONE && tag.entry().stopped().is_some()
+}
+
 /// Makes `work`, which is about to be spawned, part of the current query.
 pub fn inherit<F: Future>(work: F) -> impl Future<Output = F::Output> {
     // In this order, the work's memory is freed before the task counts as ended.

@@ -1,6 +1,6 @@
 //! One of the stored tables as a DataFusion table provider. Every pushed filter is applied exactly.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -20,6 +20,7 @@ use crate::catalog::{Held, View, arrow_schema};
 use crate::error::Result;
 use crate::format::key::KeyRange;
 use crate::format::tables::{self, Table};
+use crate::metering::Lazy;
 
 /// The guess for a prefix that has not been read yet.
 const UNREAD_PREFIX_ROWS: usize = 1000;
@@ -136,7 +137,7 @@ impl CatalogTable {
 /// A table's columns as queries see them. The names in tables that are not per file get joined to
 /// many files, and a view of a text is cheaper to copy and to hash than the text.
 fn query_schema(table: &Table) -> &'static SchemaRef {
-    static SCHEMAS: LazyLock<Vec<SchemaRef>> = LazyLock::new(|| {
+    static SCHEMAS: Lazy<Vec<SchemaRef>> = Lazy::new(|| {
         let schema = |table: &&Table| {
             let fields = arrow_schema(table).fields().iter().map(|field| match field.data_type() {
                 DataType::Utf8 if !table.key.contains(&"data_file_id") => {

@@ -1,6 +1,6 @@
 //! Integer `+`, `-` and `*` that fail on overflow, and float arithmetic whose NaN sorts last.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Datum};
 use arrow::compute::kernels::numeric;
@@ -16,6 +16,7 @@ use datafusion::physical_expr_common::datum::apply;
 
 use super::{function, rewrite_expressions};
 use crate::lake::with_one_nan;
+use crate::metering::Lazy;
 
 /// Runs after type coercion, and before constants are folded with wrapping arithmetic.
 #[derive(Debug)]
@@ -37,10 +38,10 @@ fn binary(name: &str, kernel: Kernel) -> Arc<ScalarUDF> {
     function(name, 2, |types| Ok(types[0].clone()), move |v| Ok(apply(&v[0], &v[1], kernel)?))
 }
 
-static ADD: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| binary("add", numeric::add));
-static SUBTRACT: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| binary("subtract", numeric::sub));
-static MULTIPLY: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| binary("multiply", numeric::mul));
-static NEGATE: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+static ADD: Lazy<Arc<ScalarUDF>> = Lazy::new(|| binary("add", numeric::add));
+static SUBTRACT: Lazy<Arc<ScalarUDF>> = Lazy::new(|| binary("subtract", numeric::sub));
+static MULTIPLY: Lazy<Arc<ScalarUDF>> = Lazy::new(|| binary("multiply", numeric::mul));
+static NEGATE: Lazy<Arc<ScalarUDF>> = Lazy::new(|| {
     function(
         "negate",
         1,
@@ -51,7 +52,7 @@ static NEGATE: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     )
 });
 
-static ONE_NAN: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+static ONE_NAN: Lazy<Arc<ScalarUDF>> = Lazy::new(|| {
     let body = |values: &[ColumnarValue]| {
         Ok(ColumnarValue::Array(with_one_nan(ColumnarValue::values_to_arrays(values)?.remove(0))))
     };

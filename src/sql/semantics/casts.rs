@@ -1,6 +1,6 @@
 //! Conversions of numbers: one that rounds where DataFusion would truncate, and one that is quicker.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
@@ -9,8 +9,9 @@ use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
 use super::function;
 use crate::error::Result;
 use crate::lake::checked_cast;
+use crate::metering::Lazy;
 
-pub static NEAREST_INTEGER: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+pub static NEAREST_INTEGER: Lazy<Arc<ScalarUDF>> = Lazy::new(|| {
     function(
         "nearest_integer",
         1,
@@ -20,7 +21,7 @@ pub static NEAREST_INTEGER: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
 });
 
 /// The same value as a cast, whose conversion from 128 bits takes most of an average's time.
-pub static DECIMAL_AS_DOUBLE: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+pub static DECIMAL_AS_DOUBLE: Lazy<Arc<ScalarUDF>> = Lazy::new(|| {
     let body = |values: &[ColumnarValue]| {
         let given = &ColumnarValue::values_to_arrays(values)?[0];
         let is_small = |digits: &i128| i64::try_from(*digits).is_ok();

@@ -2,7 +2,7 @@
 //!
 //! Arrow compares months, then days, then nanoseconds, so `25 hours` would be less than `1 day`.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::{DataType, Decimal128Type, IntervalMonthDayNanoType, IntervalUnit};
@@ -19,6 +19,7 @@ use datafusion::optimizer::AnalyzerRule;
 use super::{function, rewrite_expressions};
 use crate::error::error;
 use crate::lake::checked_cast;
+use crate::metering::Lazy;
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 const NANOS: DataType = DataType::Decimal128(38, 0);
@@ -27,7 +28,7 @@ const NANOS: DataType = DataType::Decimal128(38, 0);
 #[derive(Debug)]
 pub struct CompareIntervals;
 
-static LENGTH: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+static LENGTH: Lazy<Arc<ScalarUDF>> = Lazy::new(|| {
     let length = |values: &[ColumnarValue]| {
         let given = &ColumnarValue::values_to_arrays(values)?[0];
         let intervals = checked_cast(given, &DataType::Interval(IntervalUnit::MonthDayNano))?;

@@ -3,7 +3,7 @@
 //! Subtracting the value that leaves the window does not undo adding it: one NaN, infinity or huge
 //! value would spoil every later row.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Float64Type};
@@ -11,8 +11,9 @@ use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::{Accumulator, AggregateUDF, Volatility, create_udaf};
 
 use crate::error::error;
+use crate::metering::Lazy;
 
-pub static WINDOW_AVERAGE: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
+pub static WINDOW_AVERAGE: Lazy<Arc<AggregateUDF>> = Lazy::new(|| {
     let (float, state) = (DataType::Float64, Arc::new(vec![DataType::Float64]));
     let start = Arc::new(|_: datafusion::logical_expr::function::AccumulatorArgs| {
         Ok(Box::new(SlidingFloats { is_average: true, ..SlidingFloats::default() })
