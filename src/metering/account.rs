@@ -7,7 +7,7 @@ use std::sync::{Arc, Once};
 use futures::FutureExt;
 
 use super::ledger::{self, Entry, Stop, Tag};
-use super::scope::{Scope, on_allocation_failure};
+use super::scope::{Scope, is_stopped, on_allocation_failure};
 use crate::error::{Result, error};
 
 /// Open until its last clone is dropped.
@@ -26,7 +26,7 @@ impl Account {
     /// `ceiling` is for all accounts together.
     pub fn open(ceiling: usize) -> Result<Self> {
         static HOOK: Once = Once::new();
-        HOOK.call_once(|| crate::allocation_hook::set(on_allocation_failure));
+        HOOK.call_once(set_hooks);
         let tag = Tag::open(ceiling).ok_or_else(|| {
             error!(Exhausted, "the server holds {} queries and plans; try again", ledger::CAPACITY)
         })?;
@@ -90,6 +90,17 @@ impl Account {
     fn entry(&self) -> &'static Entry {
         self.0.0.entry()
     }
+}
+
+fn set_hooks() {
+    crate::allocation_hook::set(on_allocation_failure);
+    // Arrow panics by itself when it is refused a block, and that is no fault to report.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        if !is_stopped() {
+            report(panic);
+        }
+    }));
 }
 
 impl Drop for Open {

@@ -28,4 +28,4 @@ pub use account::{Account, Interruption};
 pub use allocator::MeteredAllocator;
 pub use lazy::Lazy;
 pub use ledger::Stop;
-pub use scope::{inherit, inherit_blocking, uninterrupted, unmetered};
+pub use scope::{checkpoint, inherit, inherit_blocking, uninterrupted, unmetered};
