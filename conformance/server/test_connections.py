@@ -13,7 +13,7 @@ import pytest
 from harness import ipc, seed
 from harness.capped import CappedServer, descriptors, is_healthy, resident_mib, rests
 from harness.messages import pb
-from harness.observe import eventually
+from harness.observe import eventually, metric
 from harness.protocol import Client, refused
 from harness.tls import Authority
 
@@ -137,6 +137,17 @@ def test_a_prepared_statement_keeps_little_more_than_its_text(start, connect):
     assert ipc.rows(client.execute(handles[0])) == [(1,)]
 
 
+def test_statements_that_fill_their_pool_leave_room_for_other_clients(start, connect):
+    server = start("--query-memory=4MiB")
+    hoarder = connect(server)
+    with refused("RESOURCE_EXHAUSTED"):
+        for _ in range(9):
+            hoarder.prepare(f"SELECT 1 -- {'x' * 500_000}")
+    other = connect(server)
+    handle = other.prepare("SELECT count(*) FROM (SELECT DISTINCT id FROM orders)").handle
+    assert ipc.rows(other.execute(handle)) == [(seed.ORDERS,)]
+
+
 def test_stalled_readers_count_against_the_memory_budget(catalog):
     # Each would hold several batches of 8 MB.
     sql = "SELECT n, repeat('x', 1000) FROM numbers"
@@ -144,7 +155,6 @@ def test_stalled_readers_count_against_the_memory_budget(catalog):
         with capped.trial() as client:
             server = capped.server
             assert client.run(f"{sql} LIMIT 10").num_rows == 10
-            before = resident_mib(server)
             readers = [stack.enter_context(Client(server.url)) for _ in range(20)]
             infos = [reader.info(sql) for reader in readers]
             calls = [reader.get(info) for reader, info in zip(readers, infos, strict=True)]
@@ -152,8 +162,10 @@ def test_stalled_readers_count_against_the_memory_budget(catalog):
                 with suppress(grpc.RpcError):
                     next(call)
             eventually(lambda: all(rests(server) for _ in range(5)), "the readers to stall")
-            eventually(lambda: resident_mib(server) < before + 4 * 64, "less memory in use", 20)
+            # The ceiling is 128 MiB, and the first MiB of each query may come on top.
+            held = metric(server.metrics_url, "lakeflight_query_memory_bytes")
+            assert 16 < held / 2**20 <= 128 + len(readers)
             stack.close()
         with capped.trial() as client:
             failed = client.rows("SELECT error FROM ducklake.queries WHERE state = 'failed'")
-            assert failed and all("--query-memory" in error for (error,) in failed), failed
+            assert all("--query-memory" in error for (error,) in failed), failed

@@ -14,10 +14,13 @@ use crate::sql::{Engine, Reservation};
 
 /// Before each gRPC message: a flag byte, and the length as a big-endian `u32`.
 const PREFIX_BYTES: usize = 5;
+/// tonic gives every call a buffer of this size anyway, so that much is never refused.
+const FREE_BYTES: usize = 8 << 10;
 
 pub struct Upload {
     body: Body,
     memory: Reservation,
+    free_bytes: usize,
     max_message_bytes: usize,
     deadline: Pin<Box<Sleep>>,
     /// What has come of the next message's prefix.
@@ -31,6 +34,7 @@ impl Upload {
         Self {
             body,
             memory: engine.reserve_memory("messages from clients"),
+            free_bytes: FREE_BYTES,
             max_message_bytes,
             deadline: Box::pin(tokio::time::sleep(engine.options.query_timeout)),
             prefix: Vec::new(),
@@ -49,8 +53,10 @@ impl Upload {
             if let [_, a, b, c, d] = self.prefix[..] {
                 self.prefix.clear();
                 self.remaining = u32::from_be_bytes([a, b, c, d]) as usize;
+                if let Some(left) = self.free_bytes.checked_sub(self.remaining) {
+                    self.free_bytes = left;
                 // tonic refuses a longer one unread.
-                if self.remaining <= self.max_message_bytes {
+                } else if self.remaining <= self.max_message_bytes {
                     self.memory.grow(self.remaining)?;
                 }
             }

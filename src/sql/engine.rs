@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::memory_pool::{FairSpillPool, GreedyMemoryPool, MemoryPool};
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::registry::FunctionRegistry;
@@ -81,6 +81,8 @@ pub struct Engine {
     pub queries: Arc<Queries>,
     pub(super) storage: Arc<Storage>,
     pub(super) jobs: Jobs,
+    /// Apart from the operators' pool, so that idle clients cannot keep queries from sorting.
+    client_memory: Arc<dyn MemoryPool>,
     /// By effort. Building either copies every function, so it is done once.
     states: ThreadSafe<[(SessionState, Arc<TaskContext>); 4]>,
     /// The snapshot last searched for RockLake's losses, and those already logged.
@@ -100,6 +102,7 @@ impl Engine {
                 state(Effort::Spilling)?,
             ]),
             jobs: Jobs::new(options.max_queries, options.query_timeout, options.query_memory),
+            client_memory: Arc::new(GreedyMemoryPool::new(options.query_memory)),
             catalog,
             options,
             queries: Arc::default(),
@@ -121,9 +124,9 @@ impl Engine {
         self.states[effort as usize].1.clone()
     }
 
-    /// An empty share of `--query-memory`.
+    /// An empty share of the pool for what clients leave with the server.
     pub fn reserve_memory(&self, purpose: &str) -> Reservation {
-        Reservation::new(purpose, self.states[0].1.memory_pool(), self.options.query_memory)
+        Reservation::new(purpose, &self.client_memory, self.options.query_memory)
     }
 
     /// Warns, once each, of what RockLake's record shows that it lost.

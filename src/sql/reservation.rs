@@ -1,4 +1,4 @@
-//! What a client leaves with the server between queries, counted against `--query-memory`.
+//! What a client leaves with the server between queries, in a pool of `--query-memory`.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use datafusion::execution::memory_pool::{MemoryConsumer, MemoryPool, MemoryReser
 
 use crate::error::Result;
 
-/// A lookup's text and values must fit even while a large query has the whole pool. So reservations
+/// A lookup's text and values must fit even while large statements fill the pool. So reservations
 /// of up to this size may overdraw it, by `OVERDRAFT_BYTES` in all.
 const SMALL_BYTES: usize = 16 << 10;
 const OVERDRAFT_BYTES: usize = 16 << 20;
