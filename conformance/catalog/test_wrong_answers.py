@@ -90,10 +90,10 @@ NULL_SAFE_JOIN = {
 
 MATCHES = "FROM u WHERE u.a = t.a"
 CORRELATED = {
-    "cast_to_date": agrees_or_is_refused(
+    "cast_to_date": agrees(
         "SELECT id, (SELECT count(*) FROM sale y WHERE y.sold::DATE = x.day) FROM sale x"
     ),
-    "cast_to_fewer_places": agrees_or_is_refused(
+    "cast_to_fewer_places": agrees(
         "SELECT id, (SELECT sum(amount) FROM sale WHERE amount::DECIMAL(10, 0) = t.a) FROM t"
     ),
     "implicit_cast": agrees_or_is_refused(
@@ -103,9 +103,12 @@ CORRELATED = {
         "SELECT id FROM sale x WHERE EXISTS"
         " (SELECT count(*) FROM sale y WHERE y.sold::DATE = x.day HAVING count(*) = 2)"
     ),
-    "cast_in_lateral": agrees_or_is_refused(
+    "cast_in_lateral": agrees(
         "SELECT id, n FROM sale x,"
         " LATERAL (SELECT count(*) AS n FROM sale y WHERE y.sold::DATE = x.day) z"
+    ),
+    "bigint_as_double": agrees(
+        "SELECT id, (SELECT count(*) FROM range(3) r(n) WHERE n = t.a::DOUBLE) FROM t"
     ),
     "widening_cast": agrees("SELECT id, (SELECT count(*) FROM u WHERE u.a = t.a + 1) FROM t"),
     # DISTINCT must not take in the column that is compared (#25808).
@@ -147,6 +150,14 @@ TOTAL = {
     "lateral_having_outer": agrees_or_is_refused(
         f"SELECT id, n FROM t, LATERAL (SELECT count(*) AS n {MATCHES} HAVING count(*) = t.a) z"
     ),
+    "scalar_having_rows": agrees(
+        f"SELECT id, (SELECT max(b) {MATCHES} HAVING count(*) > 1) FROM t"
+    ),
+    "count_having_rows": agrees(f"SELECT id, (SELECT count(*) {NEXT} HAVING sum(b) > 20) FROM t"),
+    "in_having_rows": agrees(
+        f"SELECT id FROM t WHERE b IN (SELECT max(b) {MATCHES} HAVING count(*) > 1)"
+    ),
+    "ordered_by_all": agrees("SELECT 1, 2 + 2, count(*) FROM t GROUP BY ALL ORDER BY ALL"),
     "scalar": agrees(f"SELECT id, (SELECT count(*) {NEXT}) FROM t"),
     "lateral": agrees(f"SELECT id, n FROM t, LATERAL (SELECT count(*) AS n {NEXT}) z"),
     "grouped_having": agrees(

@@ -25,7 +25,7 @@ use super::semantics::{
 };
 use super::spilling::SortForJoins;
 use super::thread_safe::ThreadSafe;
-use super::upstream::{self, MendCalls, RefuseMisplannedSubqueries};
+use super::upstream::{self, CheckSubqueries, MendCalls};
 use super::yielding::YieldAroundJoins;
 use crate::catalog::{Catalog, UTC, View};
 use crate::error::Result;
@@ -199,7 +199,7 @@ fn session_state(
             Arc::new(MendCalls),
             Arc::new(WidenOperands),
             Arc::new(TypeCoercion::new()),
-            Arc::new(RefuseMisplannedSubqueries),
+            Arc::new(CheckSubqueries),
             Arc::new(CheckArithmetic),
             Arc::new(CompareIntervals),
         ])

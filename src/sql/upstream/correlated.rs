@@ -1,28 +1,34 @@
-//! Refuses the correlated subqueries that DataFusion turns into a join with other rows.
+//! Mends or refuses the correlated subqueries that DataFusion turns into a join with other rows.
 //!
 //! It lifts a condition on the outer query above the subquery's aggregate, and groups by the inner
 //! columns of that condition. That is wrong in three cases:
 //!
 //! - The inner side is a cast that merges values, as in `WHERE CAST(sold AS DATE) = outer.day`.
-//!   There is then a group for each time, not for each day.
+//!   There is then a group for each time, not for each day. Where the condition lies right under
+//!   the aggregate, we make the cast a column, which mends it.
 //! - A `LATERAL` subquery has `DISTINCT` or `GROUP BY` above a condition other than equality
 //!   (apache/datafusion#25808).
 //! - A total with no `GROUP BY` is a row even over no rows, which `EXISTS`, `ANY`, `ALL` and
 //!   `HAVING` can tell (apache/datafusion#24960).
 
+use std::sync::Arc;
+
 use arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
-use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::utils::split_conjunction;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{Column, DFSchema, Result, ScalarValue};
+use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+use datafusion::logical_expr::{
+    Aggregate, BinaryExpr, Expr, ExprSchemable, Filter, LogicalPlan, Operator, Projection, lit,
+};
 use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::simplify_expressions::{ExprSimplifier, SimplifyContext};
 
 use crate::error::error;
 
 /// Runs after type coercion, whose casts count too.
 #[derive(Debug)]
-pub struct RefuseMisplannedSubqueries;
+pub struct CheckSubqueries;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Role {
@@ -47,12 +53,13 @@ struct Above {
     filtered_total: bool,
 }
 
-impl AnalyzerRule for RefuseMisplannedSubqueries {
+impl AnalyzerRule for CheckSubqueries {
     fn name(&self) -> &str {
-        "refuse_misplanned_subqueries"
+        "check_subqueries"
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let plan = plan.transform_up_with_subqueries(compute_keys_first)?.data;
         plan.apply_with_subqueries(|node| {
             for input in node.inputs() {
                 if let LogicalPlan::Subquery(lateral) = input
@@ -79,11 +86,74 @@ impl AnalyzerRule for RefuseMisplannedSubqueries {
     }
 }
 
+/// Moves the casts of an aggregate's correlated keys into a projection under its filter.
+fn compute_keys_first(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    let LogicalPlan::Aggregate(groups) = &node else { return Ok(Transformed::no(node)) };
+    let LogicalPlan::Filter(filter) = &*groups.input else { return Ok(Transformed::no(node)) };
+    let (schema, mut keys, mut conditions) = (filter.input.schema(), Vec::new(), Vec::new());
+    for condition in split_conjunction(&filter.predicate) {
+        let key = inner_key(condition).filter(|_| condition.contains_outer());
+        conditions.push(match key {
+            Some(key @ Expr::Cast(cast))
+                if !key.contains_outer()
+                    && !keeps_values_apart(
+                        &cast.expr.get_type(schema)?,
+                        cast.field.data_type(),
+                    ) =>
+            {
+                let name = format!("__correlated_key_{}", keys.len());
+                keys.push(key.clone().alias(&name));
+                let named = |part: Expr| match &part == key {
+                    true => Ok(Transformed::yes(Column::new_unqualified(&name).into())),
+                    false => Ok(Transformed::no(part)),
+                };
+                condition.clone().map_children(named)?.data
+            }
+            _ => condition.clone(),
+        });
+    }
+    let Some(predicate) = conjunction(conditions).filter(|_| !keys.is_empty()) else {
+        return Ok(Transformed::no(node));
+    };
+    let outputs = schema.columns().into_iter().map(Expr::Column).chain(keys).collect();
+    let keyed = LogicalPlan::Projection(Projection::try_new(outputs, filter.input.clone())?);
+    let input = Arc::new(LogicalPlan::Filter(Filter::try_new(predicate, Arc::new(keyed))?));
+    let groups = Aggregate::try_new(input, groups.group_expr.clone(), groups.aggr_expr.clone())?;
+    Ok(Transformed::yes(LogicalPlan::Aggregate(groups)))
+}
+
+/// Whether this is a `HAVING` that no total of no rows can pass, such as `count(*) > 1`.
+fn drops_empty_total(having: &Filter) -> bool {
+    let LogicalPlan::Aggregate(total) = &*having.input else { return false };
+    let over_no_rows = |part: Expr| {
+        let Expr::Column(column) = &part else { return Ok(Transformed::no(part)) };
+        let position = total.schema.index_of_column(column)?;
+        let function = match total.aggr_expr.get(position).map(|call| call.clone().unalias()) {
+            Some(Expr::AggregateFunction(call)) => call.func,
+            _ => return Ok(Transformed::no(part)),
+        };
+        let data_type = total.schema.field(position).data_type();
+        Ok(match function.name() {
+            "count" => Transformed::yes(lit(ScalarValue::new_zero(data_type)?)),
+            "avg" | "max" | "min" | "sum" => {
+                Transformed::yes(lit(ScalarValue::try_from(data_type)?))
+            }
+            _ => Transformed::no(part),
+        })
+    };
+    let context = SimplifyContext::builder().with_schema(total.schema.clone()).build();
+    let verdict = having.predicate.clone().transform_up(over_no_rows);
+    let verdict = verdict.and_then(|test| ExprSimplifier::new(context).simplify(test.data));
+    total.group_expr.is_empty()
+        && !having.predicate.contains_outer()
+        && matches!(verdict, Ok(Expr::Literal(ScalarValue::Boolean(None | Some(false)), _)))
+}
+
 fn check(step: &LogicalPlan, role: Role, mut above: Above) -> Result<()> {
     match step {
         LogicalPlan::Filter(filter) => {
             check_conditions(&filter.predicate, filter.input.schema(), role, above)?;
-            above.filter = true;
+            above.filter |= role != Role::Value || !drops_empty_total(filter);
             above.correlated_filter |= filter.predicate.contains_outer();
         }
         LogicalPlan::Join(join) => {

@@ -16,7 +16,7 @@ mod patched_aggregate;
 mod quantile;
 
 pub use calls::MendCalls;
-pub use correlated::RefuseMisplannedSubqueries;
+pub use correlated::CheckSubqueries;
 pub use filter_pushdown::PushDownSafeFilter;
 pub use group_by_all::drop_constant_keys;
 pub use join_order::HideJoinOrder;
