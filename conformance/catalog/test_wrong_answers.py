@@ -285,6 +285,13 @@ REPORTED = {
     ),
     "23095": agrees("SELECT id FROM sale WHERE amount::DECIMAL(20, 2) = 1.23"),
     "25414": agrees("SELECT id, place.city FROM (SELECT -id AS id, place FROM sale LIMIT 10)"),
+    "levenshtein": agrees(
+        "SELECT a, b, levenshtein(a, b) FROM (VALUES ('kitten'), (''), ('ab'), (NULL)) x(a),"
+        " (VALUES ('sitting'), (''), ('ba'), ('kitten')) y(b)"
+    ),
+    "rollup_of_expressions": agrees(
+        "SELECT id % 2, id + 1, count(*) FROM t GROUP BY ROLLUP (id % 2, id + 1)"
+    ),
     "21570": agrees("SELECT a, count(*) FROM t WHERE id < 0 GROUP BY ROLLUP (a)"),
     "23534": agrees("SELECT a, count(*) FROM (FROM t ORDER BY id DESC OFFSET 5) GROUP BY a"),
     "25471": agrees(

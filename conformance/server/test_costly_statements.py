@@ -178,6 +178,7 @@ PAIRS = "SELECT count(*) FROM range(400000) a(n) {} JOIN range(400000) b(n) ON {
     one_key_semi_join=PAIRS.format("LEFT SEMI", "a.n >> 30 = b.n >> 30"),
     window="SELECT max(m) FROM (SELECT median(value) OVER (ORDER BY value ROWS BETWEEN CURRENT ROW "
     "AND UNBOUNDED FOLLOWING) m FROM range(150000))",
+    levenshtein="SELECT levenshtein(repeat('a', 400000), repeat('b', 400000))",
     recursion="WITH RECURSIVE r(a) AS (SELECT 1 UNION ALL SELECT a FROM r) SELECT count(*) FROM r",
 )
 def test_work_that_gives_no_rows_stops_when_it_is_dropped(patient, case):

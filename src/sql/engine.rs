@@ -208,6 +208,7 @@ fn session_state(
         .build();
     state.register_udaf(checked_sum())?;
     state.register_udf(whole_months())?;
+    state.register_udf(upstream::levenshtein())?;
     for function in upstream::patched_aggregates(state.aggregate_functions()) {
         state.register_udaf(function)?;
     }

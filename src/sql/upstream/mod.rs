@@ -9,6 +9,7 @@ mod correlated;
 mod filter_pushdown;
 mod group_by_all;
 mod join_order;
+mod levenshtein;
 mod limits;
 mod moving_frames;
 mod null_safe_joins;
@@ -20,6 +21,7 @@ pub use correlated::CheckSubqueries;
 pub use filter_pushdown::PushDownSafeFilter;
 pub use group_by_all::drop_constant_keys;
 pub use join_order::HideJoinOrder;
+pub use levenshtein::levenshtein;
 pub use null_safe_joins::hash_null_safe_joins;
 pub use patched_aggregate::patched_aggregates;
 
