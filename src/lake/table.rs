@@ -10,6 +10,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::DFSchema;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source::DataSourceExec;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
@@ -29,6 +30,9 @@ use crate::catalog::paths::TablePath;
 use crate::catalog::{Rows, View};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::format::tables::{COLUMN, DATA_FILE, DELETE_FILE};
+
+/// A `CASE` skips no file, and DataFusion says so in a text that doubles with each one inside it.
+const MAX_CASES: usize = 6;
 
 /// Its columns are named in lower case, as the planner expects. A change feed has two more after
 /// them: `_snapshot_id` and `_row_id`.
@@ -247,7 +251,11 @@ impl TableProvider for LakeTable {
         &self,
         filters: &[&Expr],
     ) -> datafusion::error::Result<Vec<TableProviderFilterPushDown>> {
-        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+        let verdict = |filter: &&Expr| match count_cases(filter) > MAX_CASES {
+            true => TableProviderFilterPushDown::Unsupported,
+            false => TableProviderFilterPushDown::Inexact,
+        };
+        Ok(filters.iter().map(verdict).collect())
     }
 
     async fn scan(
@@ -263,4 +271,13 @@ impl TableProvider for LakeTable {
             self.plan_scan(session, projection, filters, limit).await?,
         ))
     }
+}
+
+fn count_cases(filter: &Expr) -> usize {
+    let mut count = 0;
+    let _ = filter.apply(|part| {
+        count += usize::from(matches!(part, Expr::Case(_)));
+        Ok(TreeNodeRecursion::Continue)
+    });
+    count
 }

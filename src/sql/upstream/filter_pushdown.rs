@@ -98,18 +98,30 @@ impl OptimizerRule for EliminateOuterJoinCheaply {
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
         let LogicalPlan::Filter(filter) = &node else { return Ok(Transformed::no(node)) };
-        let (mut projections, mut below) = (Vec::new(), filter.input.as_ref());
+        let mut below = filter.input.as_ref();
         while let LogicalPlan::Projection(step) = below {
-            projections.push((below, &step.expr));
             below = &step.input;
         }
-        let through = |sizes, (step, outputs): (_, &Vec<_>)| output_sizes(step, outputs, &sizes);
-        let sizes = || projections.into_iter().rev().fold(Sizes::new(), through);
-        match matches!(below, LogicalPlan::Join(_)) && !grows_too_large(&filter.predicate, &sizes())
+        match matches!(below, LogicalPlan::Join(_))
+            && !grows_too_large(&filter.predicate, &written_out_sizes(&filter.input))
         {
             true => EliminateOuterJoin::new().rewrite(node, config),
             false => Ok(Transformed::no(node)),
         }
+    }
+}
+
+/// The sizes of a step's columns, written out through the projections that lead down from it.
+pub fn written_out_sizes(step: &LogicalPlan) -> Sizes {
+    match step {
+        LogicalPlan::Projection(own) => {
+            output_sizes(step, &own.expr, &written_out_sizes(&own.input))
+        }
+        LogicalPlan::SubqueryAlias(alias) => {
+            let columns = alias.input.schema().columns().into_iter().map(Expr::Column);
+            output_sizes(step, &columns.collect::<Vec<_>>(), &written_out_sizes(&alias.input))
+        }
+        _ => Sizes::new(),
     }
 }
 
@@ -120,7 +132,7 @@ fn output_sizes(step: &LogicalPlan, outputs: &[Expr], inputs: &Sizes) -> Sizes {
     computed.map(|(at, size)| (step.schema().qualified_field(at).into(), size)).collect()
 }
 
-fn grows_too_large(condition: &Expr, sizes: &Sizes) -> bool {
+pub fn grows_too_large(condition: &Expr, sizes: &Sizes) -> bool {
     !sizes.is_empty()
         && terms(condition, sizes) > MAX_GROWN_TERMS.max(terms(condition, &Sizes::new()))
 }

@@ -15,6 +15,7 @@ mod moving_frames;
 mod null_safe_joins;
 mod patched_aggregate;
 mod quantile;
+mod top_k_pushdown;
 
 pub use calls::MendCalls;
 pub use correlated::CheckSubqueries;
@@ -35,7 +36,8 @@ pub type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
 /// Puts ours in the place of each rule of the same name.
 pub fn mend_logical_rules(rules: &mut [LogicalRule]) {
-    let mended: [LogicalRule; 3] = [
+    let mended: [LogicalRule; 4] = [
+        Arc::new(top_k_pushdown::PushDownLimitCheaply),
         Arc::new(PushDownSafeFilter),
         Arc::new(filter_pushdown::EliminateOuterJoinCheaply),
         Arc::new(null_safe_joins::ExtractPlainKeys),
