@@ -151,8 +151,12 @@ impl ExpectedTypes {
     }
 
     fn learn_alike(&mut self, alternatives: Vec<&Expr>, schema: &DFSchema) {
-        let mut types = alternatives.iter().filter_map(|other| other.get_type(schema).ok());
-        let Some(data_type) = types.find(|found| !found.is_null()) else { return };
+        // `ELSE 0` says that it is a number, but not that it is whole.
+        let suggested = |other: &&Expr| match other.get_type(schema).ok()? {
+            own if own.is_numeric() && other.as_literal().is_some() => Some(DataType::Float64),
+            own => Some(own).filter(|own| !own.is_null()),
+        };
+        let Some(data_type) = alternatives.iter().find_map(suggested) else { return };
         for alternative in alternatives {
             if let Expr::Placeholder(parameter) = alternative {
                 self.learn(&parameter.id, &data_type);
