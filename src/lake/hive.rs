@@ -2,7 +2,8 @@
 //!
 //! DuckDB casts such text to the column's type, and its casts take many spellings: `True`, `1.0`
 //! for an integer, a time with an offset. When it registers the file, it stores the result of that
-//! cast as the file's statistics, in the one spelling that it prints. So that is what we read.
+//! cast as the file's statistics, in the one spelling that it prints. So that is what we read,
+//! unless the column had another type then.
 
 use std::collections::HashMap;
 
@@ -11,7 +12,7 @@ use percent_encoding::percent_decode_str;
 use super::columns::Column;
 use crate::catalog::View;
 use crate::error::{Result, bail};
-use crate::format::tables::FILE_COLUMN_STATS;
+use crate::format::tables::{COLUMN, DATA_FILE, FILE_COLUMN_STATS};
 
 /// By column id, at any depth: a value as DuckDB prints it, or `None` for NULL.
 pub type PathValues = HashMap<i64, Option<String>>;
@@ -36,8 +37,23 @@ impl HiveColumn {
                     row.string("min_value").filter(|min| row.text("max_value") == Some(min));
                 hive.cast_values.extend(row.int("data_file_id").zip(value));
             }
+            hive.forget_casts_to_other_types(view, table_id).await?;
         }
         Ok(hive)
+    }
+
+    /// `k=1.5` was cast to 2 for an integer, but is 1.5 once the column is a double.
+    async fn forget_casts_to_other_types(&mut self, view: &View, table_id: i64) -> Result<()> {
+        let versions = view.read(&COLUMN, &[table_id, self.id]).await?;
+        for other in versions.iter().filter(|v| v.text("column_type") != Some(&self.type_name)) {
+            let life = other.id("begin_snapshot")?..other.int("end_snapshot").unwrap_or(i64::MAX);
+            for file in view.read(&DATA_FILE, &[table_id]).await?.iter() {
+                if life.contains(&file.id("begin_snapshot")?) {
+                    self.cast_values.remove(&file.id("data_file_id")?);
+                }
+            }
+        }
+        Ok(())
     }
 
     pub fn value(&self, file_id: i64, path: &str) -> Result<Option<String>> {
