@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use object_store::ObjectMeta;
@@ -25,6 +25,8 @@ use crate::error::{Error, Result, bail, error};
 
 /// SlateDB takes a log file of up to this size for a fence.
 const FENCE_BYTES: u64 = 10;
+/// A poll that lists no manifests adds its period to the lag, so only quick polls may do that.
+const RECENT_LISTING: Duration = Duration::from_secs(1);
 
 /// The store had nothing beyond this at `as_of`. The reader gets there a moment after it is found.
 #[derive(Clone, Debug)]
@@ -100,7 +102,8 @@ impl Polls {
     pub async fn is_newest_manifest(&self, id: u64) -> Result<bool> {
         let known = {
             let mut state = self.state.lock();
-            let may_skip = std::mem::take(&mut state.may_skip_manifests);
+            let may_skip = std::mem::take(&mut state.may_skip_manifests)
+                && state.finding.as_of.elapsed() < RECENT_LISTING;
             if id == state.finding.manifest || (may_skip && id > state.finding.manifest) {
                 return Ok(id == state.finding.manifest);
             }
