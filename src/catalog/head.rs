@@ -75,7 +75,8 @@ impl Head {
             return Ok(everything);
         }
         let mut touched = Vec::new();
-        for generation in old.hot.generation + 1..=self.hot.generation {
+        // Newest first, so that a gap is met before the records that have expired.
+        for generation in (old.hot.generation + 1..=self.hot.generation).rev() {
             let value = reader.get(&system::commit_key(generation)).await?;
             // A later commit may have expired the record since this head was read.
             if value.is_none() && is_recorded(generation, read_hot_key(reader).await?.generation) {

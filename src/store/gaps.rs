@@ -5,7 +5,7 @@
 //! generations have no gaps. A loss at the very end of the log shows only against the manifest.
 
 use super::Reader;
-use super::layout::MANIFESTS;
+use super::layout::{LOG, MANIFESTS};
 use super::polls::{Finding, damaged};
 use super::writer::KEPT_COMMITS;
 use crate::error::{Error, Result, error};
@@ -37,10 +37,12 @@ impl Reader {
         if counted > finding.last_log.unwrap_or(0).max(manifest.replay_after_wal_id()) {
             return Err(damaged(counted, "is missing"));
         }
-        // A writer raises the manifest's epoch before it leaves its fence.
+        // A writer raises the manifest's epoch before it leaves its fence. The listings rule out a
+        // hot key that is newer than the finding.
         if finding.ends_in_fence
             && hot.store_epoch == manifest.writer_epoch()
             && self.location.list(MANIFESTS, manifest.id() + 1).await?.is_empty()
+            && self.location.list(LOG, finding.last_log.unwrap_or(0) + 1).await?.is_empty()
         {
             return Err(damaged(finding.last_log.unwrap_or(0), "is empty, so a commit is lost"));
         }
