@@ -23,7 +23,7 @@ use slatedb::db_cache::moka::{MokaCache, MokaCacheOptions};
 use slatedb::db_cache::{DbCache, SplitCache};
 use slatedb::{CloseReason, ErrorKind};
 
-use crate::error::{Error, error};
+use crate::error::{Error, error, with_causes};
 
 /// SlateDB retries forever unless told otherwise. The store's own client retries too.
 const STORE_RETRIES: Option<u32> = Some(3);
@@ -34,7 +34,7 @@ impl From<slatedb::Error> for Error {
         if let Some(own) = causes.find_map(|cause| cause.downcast_ref::<Self>()) {
             return own.clone();
         }
-        let cause = one_line(&error);
+        let cause = one_line(&with_causes(&error));
         match error.kind() {
             ErrorKind::Closed(CloseReason::Fenced) => fenced(),
             ErrorKind::Data => error!(Corrupt, "the catalog's store is damaged: {cause}"),

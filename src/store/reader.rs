@@ -130,10 +130,13 @@ impl Reader {
     /// Encrypted blocks pass their checksum and then fail to parse, much like damaged ones.
     pub fn explain_open_failure(location: &Location, error: Error) -> Error {
         match error.kind {
-            ErrorKind::Corrupt | ErrorKind::Internal => error.context(format_args!(
-                "cannot read {location}; if RockLake wrote it with --encryption-key, that is the \
-                 likely cause, as Lakeflight cannot open encrypted catalogs"
-            )),
+            ErrorKind::Corrupt | ErrorKind::Internal => Error::new(
+                error.kind,
+                format!(
+                    "cannot read {location}: {error}; import or restore into a new place, unless \
+                     RockLake wrote it with --encryption-key, which Lakeflight cannot open"
+                ),
+            ),
             _ => error.context(format_args!("cannot open {location}")),
         }
     }
