@@ -32,7 +32,8 @@ fn has_login(text: &str) -> bool {
     let (scheme, rest) = text.split_once("://").unwrap_or(("", text));
     let Some((login, _)) = rest.rsplit_once('@') else { return false };
     // Azure writes `abfss://container@account`.
-    let is_bare_token = !scheme.is_empty() && !scheme.starts_with("abfs") && !login.contains('/');
+    let is_azure = ["az", "azure", "abfs", "abfss"].contains(&scheme);
+    let is_bare_token = !scheme.is_empty() && !is_azure && !login.contains('/');
     is_bare_token || login.split('/').next().is_some_and(|user| user.contains(':'))
 }
 
@@ -59,6 +60,7 @@ mod tests {
             "/home/ada@example.com/12:00/a@b",
             "s3://bucket/team@example.com/day=1",
             "abfss://box@account.dfs.core.windows.net/data",
+            "az://box@account.dfs.core.windows.net/data",
             "http://127.0.0.1:9000/data",
         ] {
             assert!(!could_hold_secret(place), "{place}");
