@@ -64,9 +64,6 @@ CASES = {
         home={".postgresql/root.crt": "{other_ca_pem}"},
         refusal=UNTRUSTED,
     ),
-    "verify-full does not fall back on system roots": Case(
-        f"{ENCRYPTED} sslmode=verify-full", {"SSL_CERT_FILE": "{ca}"}, refusal="certificate"
-    ),
     "verify-ca takes any host name": Case(
         f"{ENCRYPTED} host=other.test hostaddr=127.0.0.1 sslmode=verify-ca sslrootcert={{ca}}"
     ),
@@ -250,11 +247,53 @@ def test_values_arrive_intact_whatever_form_is_asked_for(
     assert select(f"postgres:{server.owner} {settings}", 'FROM "crème"') == [inlined]
 
 
-def test_rows_that_a_policy_hides_are_an_error_and_not_a_smaller_lake(server, values, tmp_path):
-    server.execute("CREATE DATABASE guarded TEMPLATE wanted")
-    server.execute("ALTER TABLE ducklake_table ENABLE ROW LEVEL SECURITY", "guarded")
-    source = f"postgres:{ENCRYPTED.format(**values)} dbname=guarded"
-    assert "row-level security" in failure("import", source, tmp_path / "catalog")
+@pytest.mark.parametrize(
+    ("settings", "env"),
+    [
+        (f"{PLAIN} keepalives_retries=3", {}),
+        (f"{PLAIN} sslmode=disable", {"PGSSLROOTCERT": "system"}),
+        (f"{ENCRYPTED} sslmode=verify-full", {"SSL_CERT_FILE": "{ca}"}),
+        (f"{TCP} user=client dbname=wanted sslcert={{cert}} sslkey={{home}}/shared.key", {}),
+        (
+            f"postgresql://127.0.0.1:{{port}}?dbname=wanted&user=plain&password={PASSWORD}"
+            "&application_name=a@b",
+            {"PGHOSTADDR": "127.0.0.1"},
+        ),
+    ],
+    ids=["keepalives_retries", "unused roots", "no root.crt", "a key that others can read", "@"],
+)
+def test_some_settings_work_where_psql_would_fail(settings, env, values, home, monkeypatch):
+    (home / "shared.key").write_text(values["key_pem"])
+    (home / "shared.key").chmod(0o644)
+    for name, value in env.items():
+        monkeypatch.setenv(name, value.format(**values))
+    assert select(f"postgres:{settings.format(home=home, **values)}", NAME) == [("wanted",)]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "postgres:ada:hunter2@127.0.0.1:1/w?sslmode=require",
+        "postgres:dbname=postgresql://ada:hunter2@127.0.0.1/w",
+        "postgresql://ada:x?hunter2@hunter3@127.0.0.1/w",
+        "postgresql://ada:x?hunter=2@127.0.0.1/w",
+        "postgresql://ada:hunter2/w",
+    ],
+)
+def test_a_misplaced_password_is_not_repeated(source, monkeypatch):
+    monkeypatch.setenv("PGHOSTADDR", "127.0.0.1")
+    message = failure("sql", source, NAME)
+    assert "malformed" in message and "hunter" not in message
+
+
+def test_a_follower_serves_on_while_its_source_takes_no_connections(server, tmp_path):
+    server.execute("CREATE DATABASE closed TEMPLATE wanted")
+    source = f"postgres:{server.owner} dbname=closed"
+    program.run("import", source, tmp_path / "catalog")
+    server.execute("ALTER DATABASE closed ALLOW_CONNECTIONS false")
+    with program.serve(tmp_path / "catalog", "--follow", source, *LIVE) as follower:
+        eventually(lambda: "not currently accepting" in follower.log(), "a warning")
+        assert follower.rows(NAME) == [("wanted",)]
 
 
 def test_a_lake_is_followed_through_pgbouncer_and_its_session_is_left_as_it_was(server):

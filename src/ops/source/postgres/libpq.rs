@@ -6,7 +6,7 @@ use std::ptr::{NonNull, null, null_mut};
 use std::time::Duration;
 
 use pq_sys::ExecStatusType::{PGRES_COMMAND_OK, PGRES_TUPLES_CHUNK, PGRES_TUPLES_OK};
-use pq_sys::{ConnStatusType, PGPing, PGconn, PGresult, PQconninfoOption};
+use pq_sys::{ConnStatusType, PGconn, PGresult, PQconninfoOption};
 
 use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::store::one_line;
@@ -14,6 +14,9 @@ use crate::store::one_line;
 /// How many rows libpq gathers before it hands them over.
 const CHUNK_ROWS: c_int = 256;
 const BINARY_FORMAT: c_int = 1;
+/// A failed connection has no SQLSTATE, so these words tell the failures that waiting will not cure.
+const REFUSALS: [&str; 4] =
+    ["authentication failed", "does not exist", "no password supplied", "pg_hba.conf"];
 
 /// Values by libpq's keywords.
 pub type Options = BTreeMap<String, String>;
@@ -79,7 +82,7 @@ impl Target {
         }
     }
 
-    /// A refused log-in or an unknown database is `Invalid`, and an outage is `Unavailable`.
+    /// A refused log-in or an unknown database is `Invalid`, and any other failure `Unavailable`.
     pub fn connect(&self, timeout: Duration) -> Result<Connection> {
         let connection = Connection::new(self.call(pq_sys::PQconnectdbParams), timeout)?;
         // SAFETY: the connection is live, and the processor keeps nothing.
@@ -89,14 +92,10 @@ impl Target {
                 return Ok(connection);
             }
         }
-        // A failed connection has no SQLSTATE, so ask whether the server is there at all.
         let failure = connection.failure(ErrorKind::Unavailable);
-        let is_full = ["too many", "connection slots"].iter().any(|w| failure.message.contains(w));
-        match self.clone().with("connect_timeout", "2")?.call(pq_sys::PQpingParams) {
-            PGPing::PQPING_OK | PGPing::PQPING_NO_ATTEMPT if !is_full => {
-                Err(Error { kind: ErrorKind::Invalid, ..failure })
-            }
-            _ => Err(failure),
+        match REFUSALS.iter().any(|words| failure.message.contains(words)) {
+            true => Err(Error { kind: ErrorKind::Invalid, ..failure }),
+            false => Err(failure),
         }
     }
 

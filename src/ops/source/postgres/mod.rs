@@ -12,14 +12,15 @@ use crate::error::{Result, bail, error};
 use crate::sql::syntax::quote_name;
 use libpq::Connection;
 
-/// Values come as text, so its form must not depend on the server's settings. A row policy must
-/// fail the read, not hide rows. All is `LOCAL`, since a pool can give the session to others.
+/// Values come as text, so its form must not depend on the server's settings. All is `LOCAL`,
+/// since a pool can give the session to others.
 const BEGIN: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
     SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = 'ISO'; SET LOCAL IntervalStyle = 'postgres';
-    SET LOCAL extra_float_digits = 3; SET LOCAL row_security = off";
+    SET LOCAL extra_float_digits = 3";
 /// A standby leaves running transactions out of its snapshot's text, so a commit can leave that
 /// unchanged. Its place in the log moves only once a commit is applied.
-const STAMP: &str = "concat(txid_current_snapshot(), ' ', pg_last_wal_replay_lsn())";
+const STAMP: &str = "concat(txid_current_snapshot(), ' ',
+    CASE WHEN pg_is_in_recovery() THEN pg_last_wal_replay_lsn() END)";
 
 pub struct Postgres {
     settings: PostgresSettings,

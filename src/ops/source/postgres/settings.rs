@@ -3,11 +3,14 @@
 //! out of messages.
 
 use std::fmt;
+use std::fs::{File, Permissions};
+use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::unix::fs::PermissionsExt;
 use std::time::Duration;
 
 use super::libpq::{self, Connection, Options, Target};
 use crate::error::{Error, Result, error};
-use crate::secrets::has_secret_setting;
+use crate::secrets::{could_hold_secret, has_secret_setting};
 
 /// For what no string, service file or variable sets.
 const DEFAULTS: [(&str, &str); 4] = [
@@ -22,6 +25,7 @@ const LOCAL_HOSTS: &str = "/var/run/postgresql,/tmp,localhost";
 #[derive(Clone)]
 pub struct PostgresSettings {
     target: Target,
+    key_file: Option<String>,
     /// Names the database, and no password.
     description: String,
     pub schema: Option<String>,
@@ -31,10 +35,12 @@ pub struct PostgresSettings {
 impl PostgresSettings {
     /// No error repeats the text, which may hold a password.
     pub fn parse(text: &str, schema: Option<&str>, timeout: Duration) -> Result<Self> {
-        let text = with_escaped_login(text);
+        let mut text = with_escaped_login(text);
+        if libpq::parse(&text).is_err_and(|message| message.contains("\"keepalives_retries\"")) {
+            text = text.replace("keepalives_retries", "keepalives_count");
+        }
         let given = libpq::parse(&text).map_err(|message| unparsed(&text, &message))?;
-        // In `dbname=lake;password=x`, the password would come back as part of a database's name.
-        if given.iter().any(|(key, value)| !key.contains("password") && has_secret_setting(value)) {
+        if given.iter().any(|(keyword, value)| may_be_misplaced_password(keyword, value)) {
             return Err(malformed());
         }
         let mut target = Target::new(&text)?;
@@ -48,17 +54,45 @@ impl PostgresSettings {
             option("dbname").or(option("user")).unwrap_or("(default)"),
             option("host").or(option("hostaddr")).unwrap_or("this machine")
         );
-        Ok(Self { target, description, schema: schema.map(str::to_owned), timeout })
+        let key_file = options.get("sslkey").cloned();
+        Ok(Self { target, key_file, description, schema: schema.map(str::to_owned), timeout })
     }
 
     pub fn connect(&self) -> Result<Connection> {
-        self.target.connect(self.timeout)
+        // If there is no such file, libpq says so when it needs the key.
+        let key = self.key_file.as_deref().and_then(|file| private_copy(file).ok());
+        let Some(key) = key else { return self.target.connect(self.timeout) };
+        let path = format!("/proc/self/fd/{}", key.as_raw_fd());
+        self.target.clone().with("sslkey", &path)?.connect(self.timeout)
     }
 }
 
 impl fmt::Display for PostgresSettings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.description)
+    }
+}
+
+/// A copy in memory. libpq refuses a key that others can read, which is how Kubernetes mounts one.
+fn private_copy(path: &str) -> std::io::Result<File> {
+    let mut original = File::open(path)?;
+    // SAFETY: the name ends with a NUL, and nothing else owns a new descriptor.
+    let mut copy = match unsafe { libc::memfd_create(c"sslkey".as_ptr(), libc::MFD_CLOEXEC) } {
+        ..0 => return Err(std::io::Error::last_os_error()),
+        descriptor => unsafe { File::from_raw_fd(descriptor) },
+    };
+    copy.set_permissions(Permissions::from_mode(0o600))?;
+    std::io::copy(&mut original, &mut copy)?;
+    Ok(copy)
+}
+
+/// As in `dbname=lake;password=x` or `postgresql://ada:x/lake`. Messages repeat such values.
+fn may_be_misplaced_password(keyword: &str, value: &str) -> bool {
+    match keyword {
+        "password" | "sslpassword" => false,
+        "port" => !value.bytes().all(|byte| byte.is_ascii_digit() || b", ".contains(&byte)),
+        "dbname" | "host" => could_hold_secret(value),
+        _ => has_secret_setting(value),
     }
 }
 
@@ -70,6 +104,10 @@ fn overrides(options: &Options) -> Vec<(&'static str, String)> {
     overrides.push(("client_encoding", "UTF8"));
     if option("host").is_none() && option("hostaddr").is_none() {
         overrides.push(("host", LOCAL_HOSTS));
+    }
+    if option("sslmode") == Some("disable") {
+        // libpq would object to `system`, though it reads no roots.
+        overrides.push(("sslrootcert", "unused"));
     }
     let has_own_roots =
         || std::env::home_dir().is_some_and(|home| home.join(".postgresql/root.crt").exists());
@@ -91,17 +129,19 @@ fn overrides(options: &Options) -> Vec<(&'static str, String)> {
 }
 
 /// libpq ends a URL's log-in at the first `@` or `/`, and would take the rest of such a password
-/// for the host, which its messages show.
+/// for the host, which its messages show. Where there is no `/`, it even looks in the query.
 fn with_escaped_login(text: &str) -> String {
     let Some((_, url)) = text.split_once("://").filter(|(scheme, _)| !scheme.contains('=')) else {
         return text.to_owned();
     };
     let before_query = url.split('?').next().unwrap_or(url);
     let (login, rest) = url.split_at(before_query.rfind('@').unwrap_or(0));
+    let has_path = before_query[login.len()..].contains('/');
+    let rest = if has_path { rest.to_owned() } else { rest.replacen('?', "/?", 1) };
     format!("postgresql://{}{rest}", login.replace('@', "%40").replace('/', "%2F"))
 }
 
-/// An unknown keyword is named, unless it may be the rest of a password that has a space in it.
+/// An unknown keyword is named, unless it may be part of a password.
 fn unparsed(text: &str, message: &str) -> Error {
     let starts = ["invalid connection option \"", "invalid URI query parameter: \""];
     let keyword = starts.iter().find_map(|start| message.strip_prefix(start)?.split('"').next());
@@ -110,7 +150,8 @@ fn unparsed(text: &str, message: &str) -> Error {
         has_secret_setting(before.rsplit([' ', '&']).next().unwrap_or_default())
             && !before.ends_with('\'')
     };
-    match keyword.filter(|keyword| !follows_password(keyword)) {
+    let is_in_login = |keyword: &str| text.find(keyword) < text.rfind('@');
+    match keyword.filter(|keyword| !follows_password(keyword) && !is_in_login(keyword)) {
         Some(keyword) => error!(Invalid, "the PostgreSQL source has the unknown setting {keyword}"),
         None => malformed(),
     }
