@@ -68,6 +68,7 @@ def test_every_hostile_statement_ends_and_harms_nobody(catalog, capsys):
             except AssertionError as failure:
                 ends["harm"] += 1
                 failures.append(f"HOSTILE_SEED={SEED} HOSTILE_FIRST={number}: {failure}")
+                print(failures[-1], flush=True)
                 continue
             ends[end.code] += 1
             # Until the server was seen to be idle, which may be long after its reply.
