@@ -234,6 +234,12 @@ VALUE = {
     "all": agrees("SELECT id, a > ALL([1, NULL]) FROM t"),
     "negated_interval": agrees(f"SELECT {NEW_YEAR} + - INTERVAL '1 day 1 hour'"),
     "null_offset": agrees_or_is_refused("SELECT id, lag(a, NULL) OVER (ORDER BY id) FROM t"),
+    "negative_padding": agrees("SELECT id, lpad('ab', b, id::TEXT), rpad('ab', b, 'x') FROM t"),
+    "long_step": agrees("SELECT id, array_slice([1, 2, 3], 2, id, 2147483647) FROM t WHERE id > 1"),
+    "shift_past_nulls": agrees(
+        "SELECT id, lead(b, 2 IGNORE NULLS) OVER w, lag(b, 1, 7 IGNORE NULLS) OVER w FROM t"
+        " WINDOW w AS (ORDER BY id)"
+    ),
     "wide_float": agrees("SELECT 0.1::FLOAT(53), 0.1::FLOAT(25)"),
     "constant_beside_total": agrees("SELECT 'all', count(*) FROM t WHERE id < 0 GROUP BY ALL"),
 }

@@ -138,6 +138,8 @@ def test_a_chain_of_other_steps_that_repeat_their_input_is_answered(patient, cas
     recursive="WITH RECURSIVE r(a) AS (SELECT 'x' UNION ALL SELECT a || a FROM r) "
     "SELECT max(length(a)) FROM r",
     joined=f"SELECT * FROM (SELECT array_agg(n) FROM {SOME}), {SOME}",
+    past_any_array="SELECT array_resize(['a'], 60000, repeat('x', 60000))",
+    past_any_vector=grouped("CUBE(@)", 63),
 )
 def test_a_value_that_outgrows_the_memory_fails_its_query(patient, case):
     with patient.trial(case) as client:
@@ -179,6 +181,8 @@ PAIRS = "SELECT count(*) FROM range(400000) a(n) {} JOIN range(400000) b(n) ON {
     window="SELECT max(m) FROM (SELECT median(value) OVER (ORDER BY value ROWS BETWEEN CURRENT ROW "
     "AND UNBOUNDED FOLLOWING) m FROM range(150000))",
     levenshtein="SELECT levenshtein(repeat('a', 400000), repeat('b', 400000))",
+    shift="SELECT max(a) FROM (SELECT lead(nullif(n, 2), 2000000) IGNORE NULLS OVER (ORDER BY n) a "
+    "FROM range(400000) t(n))",
     recursion="WITH RECURSIVE r(a) AS (SELECT 1 UNION ALL SELECT a FROM r) SELECT count(*) FROM r",
 )
 def test_work_that_gives_no_rows_stops_when_it_is_dropped(patient, case):

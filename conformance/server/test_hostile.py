@@ -58,7 +58,7 @@ def bystander(url, counts):
 
 def test_every_hostile_statement_ends_and_harms_nobody(catalog, capsys):
     ends, looks, failures = Counter(), Counter(), []
-    overshoot, slowest = 0, "none"
+    overshoots = []
     with closing(CappedServer(catalog, *BUDGETS)) as capped:
         for number in range(FIRST, FIRST + STATEMENTS):
             sql = hostile_sql.statement(SEED, number)
@@ -73,12 +73,14 @@ def test_every_hostile_statement_ends_and_harms_nobody(catalog, capsys):
             ends[end.code] += 1
             # Until the server was seen to be idle, which may be long after its reply.
             over = time.monotonic() - end.last_call - TIMEOUT
-            overshoot, slowest = max((overshoot, slowest), (over, f"{number}: {brief(sql)}"))
+            overshoots.append((over, number, brief(sql)))
 
     with capsys.disabled():
         print(f"\n{STATEMENTS} statements of seed {SEED}: {dict(ends.most_common())}")
         print(f"{looks['rounds']} rounds of lookups; peak resident memory {capped.peak_mib} MiB")
-        print(f"Worst overshoot of the timeout: {overshoot:.2f} s, by statement {slowest}")
+        print("The worst overshoots of the timeout:")
+        for over, number, sql in sorted(overshoots, reverse=True)[:10]:
+            print(f"{over:.2f} s by statement {number}: {sql}")
     if failures:
         pytest.fail("\n\n".join(failures), pytrace=False)
     assert looks["rounds"] or not ends["DEADLINE_EXCEEDED"]

@@ -51,7 +51,7 @@ pub fn without_secrets(mut error: clap::Error) -> clap::Error {
     for kind in [InvalidArg, InvalidSubcommand, InvalidValue] {
         if let Some(ContextValue::String(quoted)) = error.get(kind)
             && has_secret
-            && !(quoted.starts_with("--") && !could_hold_secret(quoted))
+            && (!quoted.starts_with("--") || could_hold_secret(quoted))
         {
             error.insert(kind, ContextValue::String("...".into()));
             error.remove(Suggested);

@@ -7,7 +7,7 @@ use std::sync::{Arc, Once};
 use futures::FutureExt;
 
 use super::ledger::{self, Entry, Stop, Tag};
-use super::scope::{Scope, is_stopped, on_allocation_failure};
+use super::scope::{Scope, is_stopped, on_allocation_failure, stop_for_memory};
 use crate::error::{Result, error};
 
 /// Open until its last clone is dropped.
@@ -94,13 +94,22 @@ impl Account {
 
 fn set_hooks() {
     crate::allocation_hook::set(on_allocation_failure);
-    // Arrow panics by itself when it is refused a block, and that is no fault to report.
     let report = std::panic::take_hook();
     std::panic::set_hook(Box::new(move |panic| {
+        if panic.payload_as_str().is_some_and(is_about_size) {
+            stop_for_memory();
+        }
+        // Arrow panics by itself when it is refused a block, and that is no fault to report.
         if !is_stopped() {
             report(panic);
         }
     }));
+}
+
+/// Rust and Arrow panic, without asking for memory, at a block that no vector or array could hold.
+/// A panic has no kind, so its text is all there is to go by.
+fn is_about_size(message: &str) -> bool {
+    message.contains("capacity overflow") || message.contains("offset overflow")
 }
 
 impl Drop for Open {

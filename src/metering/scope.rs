@@ -61,6 +61,14 @@ pub(super) fn is_stopped() -> bool {
     tag != Tag::NONE && tag.entry().stopped().is_some()
 }
 
+/// Stops the query that the thread is working for, if there is one.
+pub(super) fn stop_for_memory() {
+    let tag = Scope::current().tag;
+    if tag != Tag::NONE {
+        tag.entry().mark(Stop::OutOfMemory);
+    }
+}
+
 /// Makes `work`, which is about to be spawned, part of the current query.
 pub fn inherit<F: Future>(work: F) -> impl Future<Output = F::Output> {
     // In this order, the work's memory is freed before the task counts as ended.
@@ -198,10 +206,9 @@ pub(super) fn credit(tag: Tag, size: usize) {
 
 /// What Rust calls when it gets no memory. If this returns, the process aborts.
 pub(super) fn on_allocation_failure(layout: std::alloc::Layout) {
-    let scope = Scope::current();
-    if scope.can_unwind() {
+    if Scope::current().can_unwind() {
         // The system may have refused it, not the ledger.
-        scope.tag.entry().mark(Stop::OutOfMemory);
+        stop_for_memory();
         std::panic::resume_unwind(Box::new(()));
     }
     eprintln!("lakeflight: the system refused {} bytes of memory", layout.size());

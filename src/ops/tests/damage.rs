@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use futures::TryStreamExt;
 use object_store::memory::InMemory;
 
@@ -14,7 +15,7 @@ use crate::format::row::{self, Cell};
 use crate::format::system::{self, encode_counter};
 use crate::format::tables::{DATA_FILE, SNAPSHOT_CHANGES};
 use crate::ops::{Severity, import, repair, upgrade, verify};
-use crate::sql::{Engine, EngineOptions, Settings};
+use crate::sql::{Engine, EngineOptions, Planned, Settings};
 use crate::store::Reader;
 
 async fn demo_lake(store: &Arc<InMemory>) {
@@ -46,8 +47,10 @@ async fn query(store: &Arc<InMemory>, sql: &str) -> Result<usize> {
         EngineOptions::default(),
     )
     .await?;
-    let plan = engine.plan(&engine.parse(&"".into(), sql, Settings::default())?).await?;
-    engine.execute(plan)?.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows())).await
+    let request = engine.request(&"".into(), sql, Settings::default())?;
+    let Planned::Query(plan) = engine.plan(&request).await? else { panic!("{sql} is no query") };
+    let batches = engine.execute::<RecordBatch>(*plan)?;
+    batches.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows())).await
 }
 
 async fn errors(store: &Arc<InMemory>) -> Vec<(&'static str, Option<Vec<u8>>, Option<usize>)> {

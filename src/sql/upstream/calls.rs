@@ -9,20 +9,19 @@ use arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
-use datafusion::functions::core::expr_fn::least;
-use datafusion::logical_expr::WindowFunctionDefinition::AggregateUDF;
+use datafusion::logical_expr::WindowFunctionDefinition::{AggregateUDF, WindowUDF};
 use datafusion::logical_expr::binary::comparison_coercion;
-use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, ScalarUDF, lit};
+use datafusion::logical_expr::expr::NullTreatment;
+use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlan, ScalarUDF};
 use datafusion::optimizer::AnalyzerRule;
 
+use super::arguments::{bound_centroids, check_frame, clamp_size};
 use super::limits;
 use super::patched_aggregate::irreversible;
+use super::shifts::interruptible;
 use crate::error::error;
 use crate::lake::checked_cast;
 use crate::sql::semantics::{function, rewrite_expressions};
-
-/// Each group reserves 16 bytes for every centroid that is allowed, however few its rows.
-const MAX_CENTROIDS: i64 = 100_000;
 
 #[derive(Debug)]
 pub struct MendCalls;
@@ -44,7 +43,10 @@ impl AnalyzerRule for MendCalls {
     }
 }
 
-fn mend(mut expr: Expr, _: &DFSchema) -> Result<Transformed<Expr>> {
+fn mend(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    if let Expr::WindowFunction(call) = &expr {
+        check_frame(&call.params.window_frame)?;
+    }
     let is_null = |given: &Expr| given.as_literal().is_some_and(|value| value.is_null());
     let changed = match &mut expr {
         // The operand would be drawn twice (apache/datafusion#25457).
@@ -66,9 +68,17 @@ fn mend(mut expr: Expr, _: &DFSchema) -> Result<Transformed<Expr>> {
                 *function = irreversible(function.clone());
                 true
             }
+            WindowUDF(function)
+                if matches!(function.name(), "lag" | "lead")
+                    && call.params.null_treatment == Some(NullTreatment::IgnoreNulls) =>
+            {
+                *function = interruptible(function.clone());
+                true
+            }
             other => bound_centroids(other.name(), &mut call.params.args),
         },
         Expr::AggregateFunction(call) => bound_centroids(call.func.name(), &mut call.params.args),
+        Expr::ScalarFunction(call) => clamp_size(call.func.name(), &mut call.args, schema),
         _ => false,
     };
     Ok(Transformed::new_transformed(expr, changed))
@@ -88,14 +98,4 @@ fn between() -> Arc<ScalarUDF> {
         Ok(ColumnarValue::Array(Arc::new(is_within)))
     };
     function("between", 3, |_| Ok(DataType::Boolean), body)
-}
-
-/// As in `approx_percentile_cont(x, 0.5, 99999999999999)`.
-fn bound_centroids(function: &str, arguments: &mut [Expr]) -> bool {
-    let centroids = match function {
-        "approx_percentile_cont" => arguments.get_mut(2),
-        "approx_percentile_cont_with_weight" => arguments.get_mut(3),
-        _ => None,
-    };
-    centroids.map(|count| *count = least(vec![std::mem::take(count), lit(MAX_CENTROIDS)])).is_some()
 }

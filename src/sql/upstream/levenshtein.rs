@@ -16,7 +16,7 @@ pub fn levenshtein() -> Arc<ScalarUDF> {
     let return_type = |types: &[DataType]| match types.iter().all(|t| t.is_string() || t.is_null())
     {
         true => Ok(DataType::Int32),
-        false => Err(error!(Invalid, "levenshtein takes two texts").into()),
+        false => Err(error!(Invalid, "levenshtein takes two texts")),
     };
     let body = |texts: &[ColumnarValue]| {
         let texts = ColumnarValue::values_to_arrays(texts)?;

@@ -4,6 +4,7 @@
 //! that it can be tried again after an upgrade. `conformance/catalog/test_wrong_answers.py` and
 //! `conformance/server/test_costly_statements.py` hold those statements.
 
+mod arguments;
 mod calls;
 mod correlated;
 mod filter_pushdown;
@@ -15,6 +16,7 @@ mod moving_frames;
 mod null_safe_joins;
 mod patched_aggregate;
 mod quantile;
+mod shifts;
 mod top_k_pushdown;
 
 pub use calls::MendCalls;
