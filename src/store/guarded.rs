@@ -5,6 +5,7 @@
 //! - A failed upload of a table is tried again for ever, whatever the settings say, so a full disk
 //!   would be a silent hang. After a few failures in a row we give an error that is never retried.
 //! - A reader's requests for manifests go through [`Polls`].
+//! - The reader of the log that `Polls` uses never tries a read again, as SlateDB's other parts do.
 
 use std::fmt;
 use std::sync::Arc;
@@ -21,8 +22,8 @@ use object_store::{
 };
 
 use super::layout::{self, MANIFEST_BOUNDARY};
-use super::one_line;
 use super::polls::Polls;
+use super::{STORE_RETRIES, one_line};
 use crate::error::{Error, error};
 
 /// Follows a manifest and its little-endian CRC-32C.
@@ -33,6 +34,7 @@ pub struct GuardedStore {
     inner: Arc<dyn ObjectStore>,
     polls: Option<Arc<Polls>>,
     failures: Failures,
+    read_retries: u32,
 }
 
 /// Counts the uploads of tables that have failed since the last one that did not.
@@ -45,7 +47,23 @@ struct GuardedUpload(Box<dyn MultipartUpload>, Failures);
 impl GuardedStore {
     /// A writer has no `polls`.
     pub fn wrap(inner: Arc<dyn ObjectStore>, polls: Option<Arc<Polls>>) -> Arc<dyn ObjectStore> {
-        Arc::new(Self { inner, polls, failures: Failures::default() })
+        Arc::new(Self { inner, polls, failures: Failures::default(), read_retries: 0 })
+    }
+
+    /// Without these retries, a long log on a store that fails now and then could never be read.
+    pub fn for_log(inner: Arc<dyn ObjectStore>) -> Arc<dyn ObjectStore> {
+        let read_retries = STORE_RETRIES.unwrap_or_default();
+        Arc::new(Self { inner, polls: None, failures: Failures::default(), read_retries })
+    }
+
+    async fn get_with_retries(&self, path: &Path, options: GetOptions) -> Result<GetResult> {
+        for _ in 0..self.read_retries {
+            match self.inner.get_opts(path, options.clone()).await {
+                Err(object_store::Error::Generic { .. }) => {}
+                settled => return settled,
+            }
+        }
+        self.inner.get_opts(path, options).await
     }
 
     async fn get_manifest(&self, path: &Path, id: u64) -> Result<GetResult> {
@@ -104,7 +122,7 @@ impl ObjectStore for GuardedStore {
                 };
                 Ok(reply_of(meta, boundary))
             }
-            _ => self.inner.get_opts(path, options).await,
+            _ => self.get_with_retries(path, options).await,
         }
     }
 

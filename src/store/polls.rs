@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
-use object_store::ObjectMeta;
+use object_store::{ObjectMeta, ObjectStore};
 use parking_lot::Mutex;
 use slatedb::RowEntry;
 use slatedb::wal::{
@@ -71,7 +71,7 @@ struct Replay {
 }
 
 impl Polls {
-    pub fn new(location: &Location) -> Result<Arc<Self>> {
+    pub fn new(location: &Location, log_store: Arc<dyn ObjectStore>) -> Result<Arc<Self>> {
         let log = SlateDbWalReaderBuilder::new().with_path("".into());
         let finding = Finding {
             as_of: Instant::now(),
@@ -82,7 +82,7 @@ impl Polls {
         };
         Ok(Arc::new(Self {
             location: location.clone(),
-            log: log.with_object_store(location.open()?).build()?,
+            log: log.with_object_store(log_store).build()?,
             state: Mutex::new(State {
                 finding,
                 newest_manifest: None,

@@ -33,7 +33,8 @@ impl Reader {
     /// log has lost a commit is refused.
     pub async fn open(location: &Location, poll: Duration) -> Result<Self> {
         let store = location.open()?;
-        let (polls, clock) = (Polls::new(location)?, Arc::new(PollClock::default()));
+        let polls = Polls::new(location, GuardedStore::for_log(store.clone()))?;
+        let clock = Arc::new(PollClock::default());
         let options = DbReaderOptions {
             manifest_poll_interval: poll,
             checkpoint_lifetime: poll.saturating_mul(4).max(Duration::from_secs(600)),
