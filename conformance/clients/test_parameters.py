@@ -115,7 +115,7 @@ def test_each_placeholder_has_a_nullable_field_of_a_concrete_type(client, sql, t
         ("least(born, ?)", pa.date32()),
         ("CASE WHEN flag THEN ? ELSE money END", pa.decimal128(9, 2)),
         ("CASE WHEN flag THEN born ELSE ? END", pa.date32()),
-        ("CASE WHEN flag THEN ? ELSE 0 END", pa.int64()),
+        ("CASE WHEN flag THEN ? ELSE 0 END", pa.float64()),
         ("CASE WHEN flag THEN ? ELSE words END", pa.utf8()),
         ("CASE born WHEN ? THEN 1 END", pa.date32()),
         ("CASE ? WHEN i32 THEN 'yes' END", pa.int64()),

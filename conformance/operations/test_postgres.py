@@ -159,7 +159,7 @@ def test_libpqs_variables_fill_in_the_rest(imported):
         ("dbname=single password=hunter", "starts with postgres:"),
         ("postgresql://encrypted:hunter3@127.0.0.1:{port}/single", "authentication failed"),
         ("postgresql://encrypted:hunter@127.0.0.1:{closed}/single", "refused"),
-        ("postgresql://encrypted:hunter@127.0.0.1:port/single", "port"),
+        ("postgresql://encrypted:hunter@127.0.0.1:port/single", "malformed"),
         ("postgresql+psycopg://encrypted:hunter@127.0.0.1:{port}/single", "URL"),
     ],
 )
