@@ -27,7 +27,6 @@ fn keys(bytes: &[u8]) {
     }
     assert!(bytes.starts_with(&key::prefix(0, parts)[1..]));
     assert!(key::after_prefix(bytes).as_slice() > bytes);
-    assert_eq!(key::unhex(&key::hex(bytes)).as_deref(), Some(bytes));
     lift::indexed_file(bytes);
 }
 

@@ -99,7 +99,7 @@ pub async fn lift_range(
 
 /// Logs a row that cannot be decoded, and returns the error for the query that needs it.
 pub fn report(fault: &Fault, table: &Table, key: &[u8]) -> crate::error::Error {
-    tracing::error!(table = table.name, key = key::hex(key), %fault, "unreadable catalog row");
+    tracing::error!(table = table.name, key = hex::encode(key), %fault, "unreadable catalog row");
     fault.at(table.name, key)
 }
 

@@ -10,7 +10,6 @@ use super::output::{say, unwritable};
 use super::progress::Bar;
 use super::targets;
 use crate::error::{Result, bail};
-use crate::format::key::hex;
 use crate::ops::{self, Finding, Severity};
 
 pub async fn import(source: &str, flags: &SourceFlags, catalog: &str) -> Result<()> {
@@ -36,7 +35,7 @@ pub async fn verify(catalog: &str, data_path: Option<String>, format: LogFormat)
             let findings: Vec<_> = findings.iter().map(|finding| {
                 let Finding { kind, table, key, offset, message, remedy, .. } = finding;
                 json!({
-                    "severity": severity(finding), "kind": kind, "table": table, "key": key.as_deref().map(hex),
+                    "severity": severity(finding), "kind": kind, "table": table, "key": key.as_deref().map(hex::encode),
                     "offset": offset, "message": message, "remedy": remedy,
                 })
             }).collect();
@@ -124,7 +123,7 @@ fn describe(finding: &Finding) -> String {
     let place = finding
         .table
         .zip(finding.key.as_deref())
-        .map(|(table, key)| format!(" ({table}, key {})", hex(key)));
+        .map(|(table, key)| format!(" ({table}, key {})", hex::encode(key)));
     format!(
         "{} {}: {}{}",
         severity(finding),

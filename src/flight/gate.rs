@@ -18,7 +18,6 @@ use super::login::Claims;
 use super::service::Service;
 use super::upload::Upload;
 use crate::error::{Result, error};
-use crate::format::key::hex;
 
 /// Who is calling. The gate puts it among the request's extensions.
 #[derive(Clone)]
@@ -72,7 +71,7 @@ async fn identify(service: &Service, head: &http::request::Parts) -> Result<Iden
     if let Some(certificate) = &connection.certificate
         && !service.login.is_required()
     {
-        claims.user = format!("certificate {}", hex(&Sha256::digest(certificate)[..16]));
+        claims.user = format!("certificate {}", hex::encode(&Sha256::digest(certificate)[..16]));
     }
     connection.place.keep();
     Ok(Identity { claims, connection })

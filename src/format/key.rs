@@ -8,7 +8,7 @@
 //! | -1 | `01 ff ff ff ff ff ff ff ff` |
 //! | 7 | `02 00 00 00 00 00 00 00 07` |
 
-use std::fmt::{self, Write};
+use std::fmt;
 
 pub type Part = Option<i64>;
 
@@ -64,19 +64,6 @@ pub fn has_parts(key: &[u8], mut parts: impl Iterator<Item = Part>) -> bool {
     parts.all(|part| take_part(&mut rest) == Some(part)) && rest.len() == ORDINAL_BYTES
 }
 
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
-}
-
-pub fn unhex(text: &str) -> Option<Vec<u8>> {
-    let digit = |byte: u8| char::from(byte).to_digit(16);
-    let pair = |pair: &[u8]| Some((digit(pair[0])? << 4 | digit(*pair.get(1)?)?) as u8);
-    text.as_bytes().chunks(2).map(pair).collect()
-}
-
 /// The keys from `start` up to but not including `end`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyRange {
@@ -104,7 +91,7 @@ impl KeyRange {
 
 impl fmt::Display for KeyRange {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}..{}", hex(&self.start), hex(&self.end))
+        write!(f, "{}..{}", hex::encode(&self.start), hex::encode(&self.end))
     }
 }
 

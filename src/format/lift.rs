@@ -129,9 +129,11 @@ fn inlined_values(json: &[u8]) -> Result<InlinedValues, Fault> {
         .map_err(|_| malformed("an inlined row is not a JSON array of strings"))?;
     let values = texts.into_iter().map(|text| {
         // Only strings and blobs start with a backslash, so the column's type is not needed.
-        let value = text.map(|text| match text.strip_prefix("\\x").and_then(key::unhex) {
-            Some(bytes) => Value::Raw(bytes),
-            None => Value::Literal(text),
+        let value = text.map(|text| {
+            match text.strip_prefix("\\x").and_then(|digits| hex::decode(digits).ok()) {
+                Some(bytes) => Value::Raw(bytes),
+                None => Value::Literal(text),
+            }
         });
         InlinedValue { column_name: None, value }
     });

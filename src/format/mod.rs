@@ -78,7 +78,7 @@ impl Fault {
 
     /// The error for this fault in the entry of `table` under `key`.
     pub fn at(&self, table: &str, key: &[u8]) -> Error {
-        let place = format!("{table}, key {}", key::hex(key));
+        let place = format!("{table}, key {}", hex::encode(key));
         match self {
             Self::NewerVersion { .. } => error!(NotReady, "{place}: {self}"),
             Self::OutOfRange { .. } => error!(OutOfRange, "{place}: {self}"),

@@ -3,7 +3,7 @@ use proptest::test_runner::RngSeed;
 use prost::Message;
 
 use super::fields::{Field, Kind};
-use super::key::{self, KeyRange, hex, unhex};
+use super::key::{self, KeyRange};
 use super::record_batch::RecordBatch;
 use super::row::{self, Cell};
 use super::system::{self, Format};
@@ -82,19 +82,22 @@ fn golden_bytes_pin_the_format() {
     let cells =
         [Cell::Int(7), Cell::Int(1_767_225_600_000_001), Cell::Int(0), Cell::Null, Cell::Int(-1)];
     assert_eq!(
-        hex(&key::with_ordinal(SNAPSHOT.group_key(&cells), 1)),
+        hex::encode(key::with_ordinal(SNAPSHOT.group_key(&cells), 1)),
         "4202000000000000000700000001"
     );
     let value = row::encode(SNAPSHOT.columns, &cells);
-    assert_eq!(hex(&value), "0153444b56080742090880f2d6ca0610e807100038ffffffffffffffffff01");
+    assert_eq!(
+        hex::encode(&value),
+        "0153444b56080742090880f2d6ca0610e807100038ffffffffffffffffff01"
+    );
     let generated = proto::Snapshot::decode(&value[5..]).unwrap();
     assert_eq!(
         (generated.schema_version, generated.next_catalog_id, generated.next_file_id),
         (Some(0), None, Some(-1))
     );
-    assert_eq!(hex(&key::prefix(0x4B, [None, Some(-1)])), "4b0001ffffffffffffffff");
-    assert_eq!(hex(&system::encode_counter(28)), "0153444b56000000000000001c");
-    assert_eq!(hex(&system::encode_version(100)), "0153444b5600000064");
+    assert_eq!(hex::encode(key::prefix(0x4B, [None, Some(-1)])), "4b0001ffffffffffffffff");
+    assert_eq!(hex::encode(system::encode_counter(28)), "0153444b56000000000000001c");
+    assert_eq!(hex::encode(system::encode_version(100)), "0153444b5600000064");
 }
 
 /// Stored catalogs depend on every line. Adding a table or a field adds to the file; nothing in it
@@ -129,7 +132,7 @@ fn the_three_failures_are_told_apart_with_key_and_offset() {
             "malformed payload at byte 7",
         ),
     ] {
-        let fault = row::decode(SNAPSHOT.columns, &unhex(value).unwrap()).unwrap_err();
+        let fault = row::decode(SNAPSHOT.columns, &hex::decode(value).unwrap()).unwrap_err();
         assert_eq!(fault, expected);
         let message = fault.at(SNAPSHOT.name, &[0x42, 0]).message;
         assert!(
@@ -172,7 +175,7 @@ fn a_rocklake_number_beyond_int64_names_its_column() {
     let error = lifted.unwrap_err().at(DATA_FILE.name, &key);
     assert_eq!(error.kind, ErrorKind::OutOfRange);
     assert!(
-        ["ducklake_data_file", "record_count", &hex(&key)]
+        ["ducklake_data_file", "record_count", &hex::encode(&key)]
             .iter()
             .all(|part| error.message.contains(part))
     );
@@ -185,7 +188,8 @@ fn record_batches_are_those_of_fluss() {
     assert_eq!(vectors.lines().count(), 4);
     for line in vectors.lines() {
         let vector: serde_json::Value = serde_json::from_str(line).unwrap();
-        let bytes = |value: &serde_json::Value| value.as_str().map(|digits| unhex(digits).unwrap());
+        let bytes =
+            |value: &serde_json::Value| value.as_str().map(|digits| hex::decode(digits).unwrap());
         let records = vector["records"].as_array().unwrap().iter();
         let batch = RecordBatch {
             schema_id: vector["schema_id"].as_i64().unwrap().try_into().unwrap(),

@@ -17,7 +17,6 @@ use super::hive::PathValues;
 use super::literal::{self, Style, Value, units_per_second};
 use super::mapping::FieldIds;
 use crate::error::{Result, bail, error};
-use crate::format::key::hex;
 
 /// Casts that fail rather than give NULL.
 pub fn checked_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
@@ -147,7 +146,7 @@ fn rescale(ticks: &Int64Array, infinity: i64, multiply: i64, divide: i64) -> Res
 }
 
 fn uuid_text(bytes: &[u8]) -> String {
-    [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex(&bytes[group])).join("-")
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group])).join("-")
 }
 
 /// Parquet's interval is three little-endian numbers: months, days and milliseconds.

@@ -9,7 +9,6 @@ use super::columns::Column;
 use super::literal::parse_scalar;
 use crate::catalog::{Row, View};
 use crate::error::Result;
-use crate::format::key::unhex;
 use crate::format::tables::{FILE_COLUMN_STATS, TABLE_COLUMN_STATS};
 
 /// Only `Value` may prune a file.
@@ -107,7 +106,7 @@ fn decode(column: &Column, null: &ScalarValue, rows: &[Stored]) -> Statistic {
     }
     let parse = |text: &str| match column.data_type {
         _ if column.unreadable.is_some() => None,
-        DataType::Binary => unhex(text).map(|bytes| ScalarValue::Binary(Some(bytes))),
+        DataType::Binary => hex::decode(text).ok().map(|bytes| ScalarValue::Binary(Some(bytes))),
         _ => parse_scalar(&column.data_type, text),
     };
     match bounds.map(|bound| bound.map_or_else(|| Some(null.clone()), parse)) {

@@ -161,7 +161,7 @@ pub fn check_change(Change { key, value }: &Change) -> Result<()> {
     let table = tables::by_tag(tag);
     let name = table.map_or("system entry", |table| table.name);
     envelope::check_size(value)
-        .map_err(|e| e.context(format_args!("{name}, key {}", key::hex(key))))?;
+        .map_err(|e| e.context(format_args!("{name}, key {}", hex::encode(key))))?;
     match table {
         Some(table) => table.decode(key, value).map(drop),
         None => envelope::unwrap(value).map(drop),

@@ -5,7 +5,6 @@ use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, TimeUnit};
 use datafusion::common::ScalarValue;
 
 use super::temporal;
-use crate::format::key::unhex;
 
 /// `None` if the text is not a value of that type.
 pub fn parse_scalar(data_type: &DataType, text: &str) -> Option<ScalarValue> {
@@ -64,8 +63,8 @@ fn unescape_blob(text: &str) -> Option<Vec<u8>> {
     let mut parts = text.split("\\x");
     let mut bytes = parts.next()?.as_bytes().to_vec();
     for part in parts {
-        let (hex, plain) = part.split_at_checked(2)?;
-        bytes.extend(unhex(hex)?);
+        let (digits, plain) = part.split_at_checked(2)?;
+        bytes.extend(hex::decode(digits).ok()?);
         bytes.extend(plain.as_bytes());
     }
     Some(bytes)

@@ -127,7 +127,7 @@ pub async fn check_system_keys(
     for (key, _) in
         reader.scan(&KeyRange::prefix(system::SET_ASIDE_PREFIX.into())).await?.collect().await?
     {
-        let lost = key::hex(&key[system::SET_ASIDE_PREFIX.len()..]);
+        let lost = hex::encode(&key[system::SET_ASIDE_PREFIX.len()..]);
         let cure = if from_rocklake { "" } else { "; a new import brings it back" };
         let message = format!("a repair set the entry {lost} aside, so answers lack it{cure}");
         findings.push(Finding::error("set_aside", message).at("set aside", &key));

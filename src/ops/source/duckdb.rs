@@ -10,7 +10,6 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use super::address::file_stamp;
 use super::{Database, Raw, Selected, SourceColumn};
 use crate::error::{Error, Result, bail, error};
-use crate::format::key::unhex;
 use crate::sql::syntax::quote_name;
 use crate::store::one_line;
 
@@ -148,9 +147,9 @@ impl Database for DuckDb {
         let sql =
             format!("SELECT concat_ws(',', {}) {rest}", printed.collect::<Vec<_>>().join(", "));
         self.run(&sql, &mut |line| {
-            let fields = line
-                .split(',')
-                .map(|field| if field == NULL { Some(None) } else { unhex(field).map(Some) });
+            let fields = line.split(',').map(|field| {
+                if field == NULL { Some(None) } else { hex::decode(field).ok().map(Some) }
+            });
             let fields =
                 fields.collect::<Option<Vec<_>>>().filter(|fields| fields.len() == columns.len());
             let fields = fields

@@ -9,7 +9,7 @@ use object_store::memory::InMemory;
 use super::{at, in_checkout, rocklake_basic, served, source};
 use crate::catalog::{Catalog, CatalogOptions};
 use crate::error::{ErrorKind, Result};
-use crate::format::key::{KeyRange, hex, with_ordinal};
+use crate::format::key::{KeyRange, with_ordinal};
 use crate::format::proto::HotKey;
 use crate::format::row::{self, Cell};
 use crate::format::system::{self, encode_counter};
@@ -75,7 +75,7 @@ async fn a_corrupt_row_fails_only_its_own_queries_and_is_set_aside() {
         for sql in ["SELECT * FROM web.page_views", "SELECT path FROM ducklake_data_file"] {
             let error = query(&store, sql).await.unwrap_err();
             assert!(
-                error.kind == ErrorKind::Corrupt && error.message.contains(&hex(&key)),
+                error.kind == ErrorKind::Corrupt && error.message.contains(&hex::encode(&key)),
                 "{error}"
             );
         }
