@@ -6,9 +6,10 @@ use arrow::datatypes::{DataType, Field};
 use crate::format::proto::{CommitRecord, HotKey};
 use crate::format::record_batch::RecordBatch;
 use crate::format::{envelope, key, lift, row, system, tables};
-use crate::lake::columns::{Column, scalar_type};
-use crate::lake::literal::{Style, Value, to_array};
 use crate::lake::puffin::read_vectors;
+use crate::types::Column;
+use crate::types::column::scalar_type;
+use crate::types::literal::{Style, Value, to_array};
 
 pub type Target = fn(&[u8]);
 

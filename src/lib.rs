@@ -12,6 +12,8 @@ mod metering;
 
 mod secrets;
 
+mod types;
+
 mod format;
 
 mod store;

@@ -13,8 +13,8 @@ use crate::format::fields::Kind;
 use crate::format::row::Cell;
 use crate::format::tables::{self, Table};
 use crate::metering::Lazy;
+use crate::types::UTC;
 
-pub const UTC: &str = "UTC";
 /// The size at which a scan starts a new batch.
 pub const BATCH_ROWS: usize = 32_768;
 

@@ -6,6 +6,7 @@
 
 mod batch;
 mod cache;
+mod columns;
 pub mod directory;
 pub mod entries;
 mod head;
@@ -16,8 +17,9 @@ mod snapshots;
 mod view;
 mod watch;
 
-pub use batch::{UTC, arrow_schema};
+pub use batch::arrow_schema;
 pub use cache::Piece;
+pub use columns::column_trees;
 pub use head::{Head, read_format, read_hot_key};
 pub use rows::{Row, Rows, is_versioned, visibility};
 pub use view::{Held, View};

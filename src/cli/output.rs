@@ -9,8 +9,8 @@ use futures::TryStreamExt;
 
 use super::arguments::ResultFormat;
 use crate::error::{Error, Result, error, printable};
-use crate::lake::checked_cast;
 use crate::sql::Batches;
+use crate::types::checked_cast;
 
 /// A table is laid out in memory, so a longer result is printed as several.
 const TABLE_ROWS: usize = 10_000;

@@ -11,8 +11,8 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
 use crate::error::Result;
-use crate::sql::wire::{precision_and_scale, type_name};
 use crate::sql::{Batches, Message};
+use crate::types::wire::{precision_and_scale, type_name};
 
 /// Half of the least that clients accept by default.
 const MAX_MESSAGE_BYTES: usize = 2 << 20;

@@ -21,7 +21,7 @@ mod status;
 mod table_schemas;
 mod tickets;
 pub mod tls;
-mod type_info;
+pub mod type_info;
 mod upload;
 
 pub use server::{Lag, Server, ServerOptions};

@@ -8,9 +8,9 @@ use arrow::datatypes::{DataType, Field, Fields, Int32Type, IntervalUnit, TimeUni
 use arrow_flight::sql::metadata::{XdbcTypeInfo, XdbcTypeInfoDataBuilder};
 use arrow_flight::sql::{Nullable, Searchable, XdbcDataType, XdbcDatetimeSubcode};
 
-use crate::catalog::UTC;
 use crate::error::Result;
-use crate::sql::wire::{precision_and_scale, type_name};
+use crate::types::UTC;
+use crate::types::wire::{precision_and_scale, type_name};
 
 /// JDBC's codes. arrow-flight has none for these types but 0, which to ODBC means all types.
 const NESTED_CODES: [(&str, i32); 3] = [("MAP", 2000), ("STRUCT", 2002), ("LIST", 2003)];

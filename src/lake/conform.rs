@@ -6,22 +6,14 @@ use arrow::array::{
     Array, ArrayRef, AsArray, Int64Array, IntervalMonthDayNanoArray, ListArray, MapArray,
     StringArray, StructArray, new_null_array,
 };
-use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{
-    DataType, Date32Type, Float32Type, Float64Type, Int64Type, IntervalMonthDayNano,
-};
+use arrow::datatypes::{DataType, Date32Type, Int64Type, IntervalMonthDayNano};
 use datafusion::common::ScalarValue;
 
-use super::columns::Column;
 use super::hive::PathValues;
-use super::literal::{self, Style, Value, units_per_second};
 use super::mapping::FieldIds;
 use crate::error::{Result, bail, error};
-
-/// Casts that fail rather than give NULL.
-pub fn checked_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
-    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
-}
+use crate::types::literal::{self, Style, Value, units_per_second};
+use crate::types::{Column, checked_cast, with_one_nan};
 
 /// `ids` says which columns the array's nested fields hold. `from_path` overrides them.
 pub fn conform(
@@ -110,23 +102,6 @@ fn scalar(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         _ => checked_cast(array, to)?,
     };
     Ok(with_one_nan(converted))
-}
-
-/// Arrow sorts a NaN with its sign bit set below every number; DuckDB has one NaN, on top.
-pub fn with_one_nan(array: ArrayRef) -> ArrayRef {
-    macro_rules! replace {
-        ($arrow:ty, $float:ty) => {
-            if let Some(floats) = array.as_primitive_opt::<$arrow>()
-                && floats.values().iter().fold(false, |found, float| found | float.is_nan())
-            {
-                let one = |float: $float| if float.is_nan() { <$float>::NAN } else { float };
-                return Arc::new(floats.unary::<_, $arrow>(one));
-            }
-        };
-    }
-    replace!(Float32Type, f32);
-    replace!(Float64Type, f64);
-    array
 }
 
 /// Multiplies by a ratio, keeping plus and minus `infinity` infinite.

@@ -9,10 +9,10 @@ use std::collections::HashMap;
 
 use percent_encoding::percent_decode_str;
 
-use super::columns::Column;
 use crate::catalog::View;
 use crate::error::{Result, bail};
 use crate::format::tables::{COLUMN, DATA_FILE, FILE_COLUMN_STATS};
+use crate::types::Column;
 
 /// By column id, at any depth: a value as DuckDB prints it, or `None` for NULL.
 pub type PathValues = HashMap<i64, Option<String>>;

@@ -7,16 +7,16 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use prost::Message;
 
-use super::columns::Column;
 use super::conform::{absent, conform};
 use super::hive::PathValues;
-use super::literal::{Style, Value, to_array};
 use super::mapping::FieldIds;
 use super::table::{LakeTable, Output, ScanPlan};
 use crate::error::{Result, bail, error};
 use crate::format::key::{self, KeyRange};
 use crate::format::proto::{InlinedValue, InlinedValues, inlined_value};
 use crate::format::tables::{INLINED_ROW, SCHEMA_VERSIONS};
+use crate::types::Column;
+use crate::types::literal::{Style, Value, to_array};
 
 const BATCH_ROWS: usize = 8192;
 

@@ -1,15 +1,12 @@
 //! A table of the lake as a DataFusion scan: its Parquet files, deletes and inlined rows.
 
 mod bucket;
-pub mod columns;
 mod conform;
 mod deletes;
-mod errors;
 mod file_reader;
 pub mod files;
 mod hive;
 mod inlined;
-pub mod literal;
 pub mod losses;
 mod mapping;
 mod parquet_file;
@@ -23,7 +20,6 @@ mod table;
 mod web;
 mod wide_deltas;
 
-pub use conform::{checked_cast, with_one_nan};
 pub use files::Selection;
 pub use storage::{Storage, missing_file};
 pub use table::LakeTable;

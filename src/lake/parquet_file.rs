@@ -27,11 +27,11 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
-use super::conform::checked_cast;
 use super::parquet_schema::{arrow_schema, without_intervals};
 use super::storage::StoredFile;
 use super::wide_deltas::{self, Run};
 use crate::error::{Error, Result, bail, error};
+use crate::types::checked_cast;
 
 /// The footer's length and the magic.
 const TAIL_BYTES: u64 = 8;

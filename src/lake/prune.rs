@@ -12,13 +12,13 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 
 use super::bucket;
-use super::columns::Column;
 use super::files::DataFile;
-use super::literal::parse_scalar;
 use super::stats::{Statistic, column_statistics};
 use super::table::LakeTable;
 use crate::error::Result;
 use crate::format::tables::{FILE_PARTITION_VALUE, PARTITION_COLUMN};
+use crate::types::Column;
+use crate::types::literal::parse_scalar;
 
 /// Long `IN` lists are typical of BI tools, and worth checking against every file.
 const MAX_IN_LIST: usize = 256;

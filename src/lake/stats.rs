@@ -5,11 +5,11 @@ use std::collections::HashMap;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 
-use super::columns::Column;
-use super::literal::parse_scalar;
 use crate::catalog::{Row, View};
 use crate::error::Result;
 use crate::format::tables::{FILE_COLUMN_STATS, TABLE_COLUMN_STATS};
+use crate::types::Column;
+use crate::types::literal::parse_scalar;
 
 /// Only `Value` may prune a file.
 #[derive(Clone, Debug, PartialEq)]

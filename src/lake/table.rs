@@ -17,7 +17,6 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::columns::{Column, column_trees};
 use super::files::{DataFile, Selection, data_files};
 use super::inlined::read_inlined;
 use super::mapping::NameMapping;
@@ -27,9 +26,10 @@ use super::stats::integer_spans;
 use super::storage::Storage;
 use crate::catalog::directory::{Directory, Relation};
 use crate::catalog::paths::TablePath;
-use crate::catalog::{Rows, View};
+use crate::catalog::{Rows, View, column_trees};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::format::tables::{COLUMN, DATA_FILE, DELETE_FILE};
+use crate::types::Column;
 
 /// A `CASE` skips no file, and DataFusion says so in a text that doubles with each one inside it.
 const MAX_CASES: usize = 6;

@@ -27,10 +27,11 @@ use super::spilling::SortForJoins;
 use super::thread_safe::ThreadSafe;
 use super::upstream::{self, CheckSubqueries, MendCalls};
 use super::yielding::YieldAroundJoins;
-use crate::catalog::{Catalog, UTC, View};
+use crate::catalog::{Catalog, View};
 use crate::error::Result;
 use crate::lake::Storage;
 use crate::lake::losses::find_losses;
+use crate::types::UTC;
 
 #[derive(Clone, Debug)]
 pub struct EngineOptions {

@@ -12,9 +12,9 @@ use super::engine::Effort;
 use super::jobs::{Batches, Budget, Message};
 use super::providers::CatalogScan;
 use super::queries::Running;
-use super::wire::to_plain;
 use super::{Engine, Plan};
 use crate::error::{Error, ErrorKind, Result, bail};
+use crate::types::wire::to_plain;
 
 /// How often a query starts again because a commit changed what it was loading.
 const ATTEMPTS: usize = 20;

@@ -8,12 +8,11 @@ use arrow::datatypes::{DataType, Schema};
 use super::binder::Binder;
 use super::names::{BuiltIn, Target};
 use super::providers::information_schema;
-use super::wire::plain_type;
 use crate::catalog::directory::{Directory, Relation, RelationKind};
-use crate::catalog::{Rows, View, arrow_schema};
+use crate::catalog::{Rows, View, arrow_schema, column_trees};
 use crate::error::{ErrorKind, Result};
 use crate::format::tables::{COLUMN, COLUMN_TAG};
-use crate::lake::columns::column_trees;
+use crate::types::wire::plain_type;
 
 pub struct Listing {
     binder: Binder,

@@ -28,7 +28,6 @@ mod thread_safe;
 mod time_travel;
 mod upstream;
 mod views;
-pub mod wire;
 mod yielding;
 
 pub use engine::{Engine, EngineOptions};

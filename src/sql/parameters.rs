@@ -15,10 +15,9 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::time_travel::{Moment, at_clause};
-use super::wire::{plain_type, type_name};
-use crate::catalog::UTC;
 use crate::error::{Result, bail, error};
-use crate::lake::checked_cast;
+use crate::types::wire::{plain_type, type_name};
+use crate::types::{UTC, checked_cast};
 
 /// Each row runs the statement once.
 pub const MAX_ROWS: usize = 1000;

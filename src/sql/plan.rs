@@ -20,10 +20,10 @@ use super::providers::{batch_of, in_memory};
 use super::syntax::{Command, Labels, Parsed, Statement, parse};
 use super::table_functions::awaiting_values;
 use super::thread_safe::ThreadSafe;
-use super::wire::{plain_field, type_name};
 use super::{Engine, Settings};
 use crate::catalog::View;
 use crate::error::{ErrorKind, Result, bail};
+use crate::types::wire::{plain_field, type_name};
 
 /// How long a plan stands for its statement: it has fixed `now()`.
 const FRESH: Duration = Duration::from_secs(1);

@@ -10,8 +10,8 @@ use arrow::array::{
 use parking_lot::Mutex;
 
 use super::providers::batch_of;
-use crate::catalog::UTC;
 use crate::error::{Error, ErrorKind, Result};
+use crate::types::UTC;
 
 const RECENT_QUERIES: usize = 1000;
 const KEPT_TEXT_BYTES: usize = 4096;

@@ -14,8 +14,9 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::binder::Binder;
 use super::context::{Context, Relations, Scope};
-use crate::catalog::{UTC, View};
+use crate::catalog::View;
 use crate::error::{Result, bail, error};
+use crate::types::UTC;
 
 pub enum Moment {
     Version,

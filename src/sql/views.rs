@@ -9,9 +9,10 @@ use super::Settings;
 use super::binder::Binder;
 use super::context::Scope;
 use super::semantics::view_functions;
-use super::syntax::{duckdb_view, parse_query, quote_name};
+use super::syntax::{duckdb_view, parse_query};
 use crate::catalog::directory::{Directory, Relation, ViewText};
 use crate::error::{Error, ErrorKind, Result, bail};
+use crate::types::quote_name;
 
 const MAX_VIEW_DEPTH: usize = 32;
 /// Views that each use the one before twice would double at every level.

@@ -10,8 +10,8 @@ use std::process::{Child, ChildStdout, Command, Stdio};
 use super::address::file_stamp;
 use super::{Database, Raw, Selected, SourceColumn};
 use crate::error::{Error, Result, bail, error};
-use crate::sql::syntax::quote_name;
 use crate::store::one_line;
+use crate::types::quote_name;
 
 /// Values are printed in hex, so neither of these can be one.
 const NULL: &str = "-";
@@ -98,7 +98,7 @@ impl Database for DuckDb {
         self.process = child.stdout.take().map(|output| (child, BufReader::new(output)));
         // Sorts would otherwise spill into a directory beside the source.
         let spill = std::env::temp_dir().join(format!("lakeflight-{:x}", rand::random::<u64>()));
-        let spill = crate::sql::syntax::quote_text(&spill.to_string_lossy());
+        let spill = crate::types::quote_text(&spill.to_string_lossy());
         self.run(
             &format!(
                 "SET memory_limit = '512MB'; SET temp_directory = {spill}; {TEXT_FORMS}; BEGIN"

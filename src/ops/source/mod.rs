@@ -16,7 +16,7 @@ use std::sync::mpsc;
 use tokio::sync::oneshot;
 
 use crate::error::{Result, error};
-use crate::sql::syntax::quote_name;
+use crate::types::quote_name;
 
 /// A value as a database gives it.
 #[derive(Clone, Copy, Debug)]

@@ -12,8 +12,8 @@ use crate::format::fields::{Field, Kind};
 use crate::format::row::{self, Cell};
 use crate::format::tables::{self, INLINED_DELETE, INLINED_ROW, METADATA, Table};
 use crate::format::{envelope, key};
-use crate::lake::literal::parse_scalar;
-use crate::sql::syntax::quote_name;
+use crate::types::literal::parse_scalar;
+use crate::types::quote_name;
 
 const VERSIONS: [&str; 4] = ["0.3", "0.4", "1.0", "1.1"];
 /// Rows with equal key parts are sorted in memory.

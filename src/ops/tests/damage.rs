@@ -14,7 +14,9 @@ use crate::format::proto::HotKey;
 use crate::format::row::{self, Cell};
 use crate::format::system::{self, encode_counter};
 use crate::format::tables::{DATA_FILE, SNAPSHOT_CHANGES};
-use crate::ops::{Severity, import, repair, upgrade, verify};
+use crate::ops::check::{Severity, repair, verify};
+use crate::ops::sync::import;
+use crate::ops::upgrade::upgrade;
 use crate::sql::{Engine, EngineOptions, Planned, Settings};
 use crate::store::Reader;
 

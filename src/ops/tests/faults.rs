@@ -10,7 +10,10 @@ use object_store::memory::InMemory;
 use super::failing_store::FailingStore;
 use super::{at, in_checkout, rocklake_basic, served, source};
 use crate::error::{ErrorKind, Result};
-use crate::ops::{Follower, backup, import, needs_upgrade, restore, upgrade};
+use crate::ops::backup::backup;
+use crate::ops::restore::restore;
+use crate::ops::sync::{Follower, import};
+use crate::ops::upgrade::{needs_upgrade, upgrade};
 use crate::store::Location;
 
 const ATTEMPTS: usize = 100;

@@ -30,7 +30,7 @@ use crate::catalog::{Held, Piece, visibility};
 use crate::error::{Result, bail};
 use crate::format::key::KeyRange;
 use crate::format::tables::SNAPSHOT;
-use crate::lake::checked_cast;
+use crate::types::checked_cast;
 
 /// Fewer rows than this are not worth a partition of their own.
 const MIN_PARTITION_ROWS: usize = 32_768;

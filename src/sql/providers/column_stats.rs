@@ -11,9 +11,9 @@ use super::batch_of;
 use crate::catalog::View;
 use crate::error::{Result, error};
 use crate::lake::LakeTable;
-use crate::lake::columns::Column;
 use crate::lake::stats::{Statistic, column_statistics};
 use crate::sql::syntax::parse_name;
+use crate::types::Column;
 
 /// `name` may be a path to a nested field, such as `address.city`.
 pub async fn column_stats(view: &View, table: &LakeTable, name: &str) -> Result<RecordBatch> {

@@ -16,7 +16,7 @@ use super::{batch_of, can_run_in_scan, compile, matching};
 use crate::error::Result;
 use crate::sql::binder::Binder;
 use crate::sql::listing::{ListedColumn, ListedTable, Listing};
-use crate::sql::wire::{precision_and_scale, type_name};
+use crate::types::wire::{precision_and_scale, type_name};
 
 pub const SCHEMA: &str = "information_schema";
 pub const NAMES: [&str; 7] = [

@@ -11,8 +11,8 @@ use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
 
 use crate::catalog::directory::{Directory, Relation, SchemaEntry};
 use crate::error::Result;
-use crate::lake::checked_cast;
 use crate::sql::semantics::function;
+use crate::types::checked_cast;
 
 /// By the names that the views call them.
 pub fn lookups(

@@ -51,7 +51,7 @@ fn compile(session: &dyn Session, filter: Expr, schema: &Schema) -> Result<Arc<d
 /// The rows for which `filter` is true, with no NULLs.
 fn matching(filter: &dyn PhysicalExpr, rows: &RecordBatch) -> Result<BooleanArray> {
     let verdicts = filter.evaluate(rows)?.into_array(rows.num_rows())?;
-    let verdicts = crate::lake::checked_cast(&verdicts, &arrow::datatypes::DataType::Boolean)?;
+    let verdicts = crate::types::checked_cast(&verdicts, &arrow::datatypes::DataType::Boolean)?;
     Ok(match verdicts.null_count() {
         0 => verdicts.as_boolean().clone(),
         _ => arrow::compute::prep_null_mask_filter(verdicts.as_boolean()),

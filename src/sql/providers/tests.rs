@@ -15,7 +15,8 @@ use crate::format::proto::HotKey;
 use crate::format::row::{self, Cell};
 use crate::format::tables::COLUMN;
 use crate::format::{Change, key};
-use crate::sql::{Engine, EngineOptions, Settings};
+use crate::sql::engine::{Engine, EngineOptions};
+use crate::sql::settings::Settings;
 use crate::store::{Location, WriteMode, Writer};
 
 const NAMES: [&str; 5] =

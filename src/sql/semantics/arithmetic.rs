@@ -15,8 +15,8 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::physical_expr_common::datum::apply;
 
 use super::{function, rewrite_expressions};
-use crate::lake::with_one_nan;
 use crate::metering::Lazy;
+use crate::types::with_one_nan;
 
 /// Runs after type coercion, and before constants are folded with wrapping arithmetic.
 #[derive(Debug)]

@@ -8,8 +8,8 @@ use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
 
 use super::function;
 use crate::error::Result;
-use crate::lake::checked_cast;
 use crate::metering::Lazy;
+use crate::types::checked_cast;
 
 pub static NEAREST_INTEGER: Lazy<Arc<ScalarUDF>> = Lazy::new(|| {
     function(

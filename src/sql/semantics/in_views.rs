@@ -9,8 +9,8 @@ use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
 
 use super::function;
 use crate::error::{Result, bail};
-use crate::lake::checked_cast;
 use crate::sql::syntax::duckdb_view::has_offset;
+use crate::types::checked_cast;
 
 pub fn view_functions() -> HashMap<&'static str, Arc<ScalarUDF>> {
     HashMap::from([

@@ -18,8 +18,8 @@ use datafusion::optimizer::AnalyzerRule;
 
 use super::{function, rewrite_expressions};
 use crate::error::error;
-use crate::lake::checked_cast;
 use crate::metering::Lazy;
+use crate::types::checked_cast;
 
 const NANOS_PER_DAY: i128 = 86_400_000_000_000;
 const NANOS: DataType = DataType::Decimal128(38, 0);

@@ -10,8 +10,8 @@ use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, cast};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
 
 use super::times::TIMESTAMP;
-use crate::catalog::UTC;
 use crate::sql::syntax::column_first;
+use crate::types::UTC;
 
 /// Times are microseconds, as in the lake; nanoseconds would end in the year 2262.
 #[derive(Debug)]

@@ -28,8 +28,8 @@ use datafusion::physical_expr::NullState;
 
 use super::sliding::SlidingFloats;
 use crate::error::error;
-use crate::lake::checked_cast;
-use crate::sql::wire::check_precision;
+use crate::types::checked_cast;
+use crate::types::wire::check_precision;
 
 pub fn checked_sum() -> Arc<AggregateUDF> {
     Arc::new(AggregateUDF::new_from_impl(CheckedSum(Sum::new(), Input::Values)))

@@ -15,7 +15,7 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, Operator, ScalarUDF, cast};
 
 use super::function;
-use crate::lake::checked_cast;
+use crate::types::checked_cast;
 
 pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
 

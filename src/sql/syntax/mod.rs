@@ -42,11 +42,3 @@ pub fn parse_name(text: &str) -> Result<Vec<String>> {
         Err(_) => Ok(text.split('.').map(str::to_owned).collect()),
     }
 }
-
-pub fn quote_text(text: &str) -> String {
-    format!("'{}'", text.replace('\'', "''"))
-}
-
-pub fn quote_name(name: &str) -> String {
-    format!("\"{}\"", name.replace('"', "\"\""))
-}

@@ -11,8 +11,9 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 use super::clauses::{normalize, read_only};
 use super::dialect::LakeDialect;
 use super::tokens::{Tokens, keyword, tokenize};
-use super::{Labels, limits, name_parts, quote_text};
+use super::{Labels, limits, name_parts};
 use crate::error::{Result, bail, error};
+use crate::types::quote_text;
 
 /// The parser counts several levels for a bracket, and one for a prefix such as `NOT`. The limits
 /// that users meet are on brackets and on the levels of an expression.

@@ -12,8 +12,8 @@ use datafusion::logical_expr::WindowFrameBound::{Following, Preceding};
 use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, ScalarUDF, WindowFrame, lit};
 
 use crate::error::{Result, bail};
-use crate::lake::checked_cast;
 use crate::sql::semantics::function;
+use crate::types::checked_cast;
 
 /// Each group reserves 16 bytes for every centroid that is allowed, however few its rows.
 const MAX_CENTROIDS: i64 = 100_000;

@@ -8,9 +8,9 @@ use arrow::datatypes::DataType;
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
 
 use crate::error::error;
-use crate::lake::checked_cast;
 use crate::metering;
 use crate::sql::semantics::function;
+use crate::types::checked_cast;
 
 pub fn levenshtein() -> Arc<ScalarUDF> {
     let return_type = |types: &[DataType]| match types.iter().all(|t| t.is_string() || t.is_null())

@@ -16,7 +16,7 @@ use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
 use crate::error::error;
-use crate::lake::checked_cast;
+use crate::types::checked_cast;
 
 /// A decimal's weight is a whole number of these parts.
 const WEIGHT_PARTS: i64 = 10_i64.pow(15);

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use super::{Database, Raw, Selected, SourceColumn};
 use crate::error::{Result, bail, error};
-use crate::sql::syntax::quote_name;
+use crate::types::quote_name;
 use libpq::Connection;
 
 /// Values come as text, so its form must not depend on the server's settings. All is `LOCAL`,

@@ -16,7 +16,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags};
 use super::address::{beside, file_stamp};
 use super::{Database, Raw, Selected, SourceColumn};
 use crate::error::{Error, Result, bail, error};
-use crate::sql::syntax::quote_name;
+use crate::types::quote_name;
 use lock::{ReadLock, Watchdog};
 
 const LOCK_WAIT: Duration = Duration::from_secs(10);

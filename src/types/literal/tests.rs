@@ -1,8 +1,9 @@
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
-use super::{Style, Value, to_array};
+use super::nested::Style;
+use super::{Value, to_array};
 use crate::fuzz::column;
-use crate::lake::columns::Column;
+use crate::types::column::Column;
 
 /// `list struct int8` is a list of structs with one field, `a`. A map's keys are text.
 fn column_of(types: &str) -> Column {

@@ -7,8 +7,8 @@ use arrow::datatypes::{
     DataType, Decimal128Type, Field, FieldRef, IntervalUnit, SchemaRef, TimeUnit,
 };
 
+use super::cast::checked_cast;
 use crate::error::{Result, bail, error};
-use crate::lake::checked_cast;
 
 pub fn plain_type(data_type: &DataType) -> Result<DataType> {
     use DataType::*;

@@ -1,5 +1,7 @@
 //! The one error type. Its kind tells the caller what to do; its message tells the user.
 
+mod datafusion;
+
 use std::fmt::Display;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use arrow::datatypes::DataType;
 
 use super::Value;
-use crate::lake::columns::Column;
+use crate::types::column::Column;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {

@@ -18,7 +18,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 
-use super::columns::Column;
+use super::column::Column;
 use crate::error::{Error, Result, error};
 
 /// A value taken apart as far as its leaves.

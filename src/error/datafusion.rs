@@ -6,7 +6,7 @@ use arrow::error::ArrowError;
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::parser::ParserError;
 
-use crate::error::{Error, error};
+use super::{Error, error};
 
 impl From<Error> for DataFusionError {
     fn from(error: Error) -> Self {

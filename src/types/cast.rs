@@ -1,0 +1,31 @@
+//! Conversions between Arrow types that never lose a value.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Float32Type, Float64Type};
+
+use crate::error::Result;
+
+/// Casts that fail rather than give NULL.
+pub fn checked_cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef> {
+    Ok(cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })?)
+}
+
+/// Arrow sorts a NaN with its sign bit set below every number; DuckDB has one NaN, on top.
+pub fn with_one_nan(array: ArrayRef) -> ArrayRef {
+    macro_rules! replace {
+        ($arrow:ty, $float:ty) => {
+            if let Some(floats) = array.as_primitive_opt::<$arrow>()
+                && floats.values().iter().fold(false, |found, float| found | float.is_nan())
+            {
+                let one = |float: $float| if float.is_nan() { <$float>::NAN } else { float };
+                return Arc::new(floats.unary::<_, $arrow>(one));
+            }
+        };
+    }
+    replace!(Float32Type, f32);
+    replace!(Float64Type, f64);
+    array
+}

@@ -1,0 +1,14 @@
+//! A lake's types and values, and the Arrow types that stand for them.
+
+mod cast;
+pub mod column;
+pub mod literal;
+mod quote;
+pub mod wire;
+
+pub use cast::{checked_cast, with_one_nan};
+pub use column::Column;
+pub use quote::{quote_name, quote_text};
+
+/// The time zone of every session, and of every `timestamptz`.
+pub const UTC: &str = "UTC";
