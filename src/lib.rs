@@ -18,15 +18,19 @@ mod format;
 
 mod store;
 
+mod source;
+
 mod catalog;
 
 mod lake;
 
 mod sql;
 
-mod flight;
+mod sync;
 
-mod ops;
+mod admin;
+
+mod flight;
 
 mod cli;
 

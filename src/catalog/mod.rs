@@ -12,8 +12,10 @@ pub mod entries;
 mod head;
 mod load;
 pub mod paths;
+mod retry;
 mod rows;
 mod snapshots;
+pub mod tally;
 mod view;
 mod watch;
 
@@ -21,6 +23,7 @@ pub use batch::arrow_schema;
 pub use cache::Piece;
 pub use columns::column_trees;
 pub use head::{Head, read_format, read_hot_key};
+pub use retry::{ATTEMPTS, retry_if_changed};
 pub use rows::{Row, Rows, is_versioned, visibility};
 pub use view::{Held, View};
 

@@ -9,12 +9,13 @@ use super::arguments::{LogFormat, SourceFlags};
 use super::output::{say, unwritable};
 use super::progress::Bar;
 use super::targets;
+use crate::admin::{self, Finding, Severity};
 use crate::error::{Result, bail};
-use crate::ops::{self, Finding, Severity};
+use crate::sync;
 
 pub async fn import(source: &str, flags: &SourceFlags, catalog: &str) -> Result<()> {
     let (source, location) = (targets::source(source, flags)?, targets::catalog(catalog)?);
-    let synced = ops::import(&source, &location, Bar::new("Importing")).await?;
+    let synced = sync::import(&source, &location, Bar::new("Importing")).await?;
     let (snapshot, rows) = (synced.snapshot, synced.rows);
     match synced.changes {
         0 => say!("{location} is up to date: snapshot {snapshot}, {rows} rows"),
@@ -26,7 +27,7 @@ pub async fn import(source: &str, flags: &SourceFlags, catalog: &str) -> Result<
 
 pub async fn verify(catalog: &str, data_path: Option<String>, format: LogFormat) -> Result<()> {
     targets::check_data_path(data_path.as_deref())?;
-    let findings = ops::verify(&targets::catalog(catalog)?, data_path).await?;
+    let findings = admin::verify(&targets::catalog(catalog)?, data_path).await?;
     let errors = findings.iter().filter(|finding| finding.severity == Severity::Error).count();
     let warnings = findings.len() - errors;
     match format {
@@ -59,7 +60,7 @@ pub async fn verify(catalog: &str, data_path: Option<String>, format: LogFormat)
 }
 
 pub async fn repair(catalog: &str, yes: bool) -> Result<()> {
-    let findings = ops::repair(&targets::catalog(catalog)?, yes).await?;
+    let findings = admin::repair(&targets::catalog(catalog)?, yes).await?;
     for finding in &findings {
         let remedy = finding
             .remedy
@@ -78,7 +79,7 @@ pub async fn repair(catalog: &str, yes: bool) -> Result<()> {
 
 pub async fn upgrade(catalog: &str, yes: bool) -> Result<()> {
     let location = targets::catalog(catalog)?;
-    if !ops::needs_upgrade(&location).await? {
+    if !admin::needs_upgrade(&location).await? {
         return say!("{catalog} is in today's format already");
     }
     if !yes {
@@ -88,7 +89,7 @@ pub async fn upgrade(catalog: &str, yes: bool) -> Result<()> {
              is fenced; copy the catalog first if you may want it back, then run this with --yes"
         );
     }
-    let upgraded = ops::upgrade(&location, &*Bar::new("Upgrading")).await?;
+    let upgraded = admin::upgrade(&location, &*Bar::new("Upgrading")).await?;
     match upgraded.damaged {
         0 => say!("{catalog} is upgraded: {} rows moved", upgraded.moved),
         left => bail!(
@@ -101,13 +102,14 @@ pub async fn upgrade(catalog: &str, yes: bool) -> Result<()> {
 pub async fn backup(catalog: &str, file: &Path) -> Result<()> {
     targets::check("FILE", file)?;
     let (snapshot, rows) =
-        ops::backup(&targets::catalog(catalog)?, file, &*Bar::new("Backing up")).await?;
+        admin::backup(&targets::catalog(catalog)?, file, &*Bar::new("Backing up")).await?;
     say!("{} holds snapshot {snapshot}: {rows} rows", file.display())
 }
 
 pub async fn restore(file: &Path, catalog: &str) -> Result<()> {
     targets::check("FILE", file)?;
-    let restored = ops::restore(file, &targets::catalog(catalog)?, &*Bar::new("Restoring")).await?;
+    let restored =
+        admin::restore(file, &targets::catalog(catalog)?, &*Bar::new("Restoring")).await?;
     let already = if restored.changed { "" } else { " already" };
     say!("{catalog} is{already} restored, at snapshot {}", restored.snapshot)
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
-use crate::ops::Progress;
+use crate::sync::Progress;
 
 pub struct Bar(ProgressBar);
 

@@ -14,10 +14,10 @@ use crate::error::{Result, bail, error};
 use crate::flight::login::LoginOptions;
 use crate::flight::tls::{Certificates, Key, Tls};
 use crate::flight::{Lag, Server, ServerOptions};
-use crate::ops::Follower;
-use crate::ops::source::Source;
+use crate::source::Source;
 use crate::sql::{Engine, EngineOptions};
 use crate::store::Location;
+use crate::sync::Follower;
 
 pub async fn run(arguments: ServeArguments) -> Result<()> {
     let ServeArguments { catalog, follow, server: flags } = arguments;

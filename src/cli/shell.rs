@@ -8,6 +8,7 @@ use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use super::arguments::{ClientTlsFlags, ResultFormat, SqlArguments};
+use super::maintain::import;
 use super::output::{closed, print_result, say};
 use super::progress::Bar;
 use super::serve::{in_memory, open_engine};
@@ -15,8 +16,7 @@ use super::targets;
 use crate::error::{Result, error};
 use crate::flight::client::{Client, ClientTls, is_server_url};
 use crate::flight::tls::{Certificates, Key};
-use crate::ops::import;
-use crate::ops::source::Source;
+use crate::source::Source;
 use crate::sql::syntax::{is_complete, split_script};
 use crate::sql::{Engine, EngineOptions, Planned, Settings};
 

@@ -7,8 +7,8 @@ use clap::error::{ContextKind, ContextValue};
 
 use super::arguments::SourceFlags;
 use crate::error::{Result, bail};
-use crate::ops::source::{Source, SourceOptions};
 use crate::secrets::could_hold_secret;
+use crate::source::{Source, SourceOptions};
 use crate::store::Location;
 
 pub fn catalog(text: &str) -> Result<Location> {

@@ -12,9 +12,10 @@ use futures::stream::{self, StreamExt};
 use super::encode::Messages;
 use super::table_schemas::with_schemas;
 use super::{sql_info, type_info};
+use crate::catalog::retry_if_changed;
 use crate::error::{Result, bail};
 use crate::sql::listing::{Columns, ListedTable, Listing};
-use crate::sql::{Batches, Engine, Message, Settings, retry_if_changed};
+use crate::sql::{Batches, Engine, Message, Settings};
 
 /// `None` if the command is of another kind. Clients compare these with the standard ones.
 pub fn schema(command: &Command) -> Result<Option<SchemaRef>> {

@@ -20,8 +20,9 @@ use super::login::Login;
 use super::metrics::Calls;
 use super::sessions::{Caller, Sessions};
 use super::tickets::Tickets;
+use crate::catalog::retry_if_changed;
 use crate::error::error;
-use crate::sql::{Engine, Settings, retry_if_changed};
+use crate::sql::{Engine, Settings};
 
 const COOKIE: &str = "lakeflight_session";
 /// A reply waits this long for its first rows, so that a lookup's goes out in one write.

@@ -13,11 +13,10 @@ use super::jobs::{Batches, Budget, Message};
 use super::providers::CatalogScan;
 use super::queries::Running;
 use super::{Engine, Plan};
+use crate::catalog::{ATTEMPTS, retry_if_changed};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::types::wire::to_plain;
 
-/// How often a query starts again because a commit changed what it was loading.
-const ATTEMPTS: usize = 20;
 /// A result is held back until it has either of these, so a small one can start again to its end.
 const HELD_ROWS: usize = 1024;
 const HELD_BYTES: usize = 1 << 20;
@@ -146,16 +145,4 @@ async fn hold_scans(plan: &Arc<dyn ExecutionPlan>) -> Result<()> {
     })?;
     let scans = sources.iter().filter_map(|source| source.downcast_ref::<CatalogScan>());
     futures::future::try_join_all(scans.map(CatalogScan::hold).collect::<Vec<_>>()).await.map(drop)
-}
-
-pub async fn retry_if_changed<T, F: Future<Output = Result<T>>>(
-    attempt: impl Fn() -> F,
-) -> Result<T> {
-    for _ in 1..ATTEMPTS {
-        match attempt().await {
-            Err(error) if error.kind == ErrorKind::Changed => {}
-            done => return done,
-        }
-    }
-    attempt().await
 }

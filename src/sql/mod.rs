@@ -31,7 +31,6 @@ mod views;
 mod yielding;
 
 pub use engine::{Engine, EngineOptions};
-pub use execute::retry_if_changed;
 pub use jobs::{Batches, Message};
 pub use lanes::STACK_BYTES;
 pub use names::DEFAULT_SCHEMA;

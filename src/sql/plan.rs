@@ -12,7 +12,6 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::binder::{Binder, scan};
 use super::context::Scope;
 use super::engine::Effort;
-use super::execute::retry_if_changed;
 use super::jobs::Budget;
 use super::listing::{ListedColumn, Listing, columns_of};
 use super::parameters::{ExpectedTypes, MAX_ROWS};
@@ -21,7 +20,7 @@ use super::syntax::{Command, Labels, Parsed, Statement, parse};
 use super::table_functions::awaiting_values;
 use super::thread_safe::ThreadSafe;
 use super::{Engine, Settings};
-use crate::catalog::View;
+use crate::catalog::{View, retry_if_changed};
 use crate::error::{ErrorKind, Result, bail};
 use crate::types::wire::{plain_field, type_name};
 

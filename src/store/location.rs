@@ -180,3 +180,17 @@ pub fn in_home(path: &str) -> PathBuf {
     let rest = path.strip_prefix("~/").or((path == "~").then_some(""));
     rest.zip(std::env::home_dir()).map_or_else(|| path.into(), |(rest, home)| home.join(rest))
 }
+
+/// Whether a store exists at `location`. If not, the place must be empty, to make one.
+pub async fn has_store(location: &Location) -> Result<bool> {
+    if location.has_database().await? {
+        return Ok(true);
+    }
+    if !location.is_empty().await? {
+        bail!(
+            Invalid,
+            "{location} is not empty, and holds no catalog; give a new directory or prefix"
+        );
+    }
+    Ok(false)
+}

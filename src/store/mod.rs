@@ -12,7 +12,7 @@ mod writer;
 
 pub use buckets::{Purpose, bucket_store, client_options, split_bucket_url};
 pub use gaps::{is_recorded, lost_commit};
-pub use location::{Location, in_home};
+pub use location::{Location, has_store, in_home};
 pub use reader::{Reader, Scan};
 pub use writer::{WriteMode, Writer, check_change};
 

@@ -4,17 +4,17 @@ use std::fs::File;
 use std::io::Write;
 use std::path::Path;
 
-use super::Progress;
 use super::restore::is_backup;
-use super::tally::{Counters, Tally};
 use crate::catalog::Head;
 use crate::catalog::entries::Entries;
+use crate::catalog::tally::{Counters, Tally};
 use crate::error::{Error, Result, bail, error};
 use crate::format::key::KeyRange;
 use crate::format::proto::HotKey;
 use crate::format::record_batch::RecordBatch;
 use crate::format::{Change, Fault, system, tables};
 use crate::store::{Location, Reader};
+use crate::sync::Progress;
 
 const BATCH_BYTES: usize = 1 << 20;
 

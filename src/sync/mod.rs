@@ -7,19 +7,20 @@ mod compare;
 mod fast_path;
 mod follower;
 mod identity;
+mod progress;
 mod target;
 
 pub use follower::Follower;
+pub use progress::Progress;
 
 use std::sync::Arc;
 
-use super::Progress;
-use super::source::{Source, SourceThread, Subset};
-use super::tally::{Tally, totals};
+use crate::catalog::tally::{Tally, totals};
 use crate::error::Result;
 use crate::format::key::KeyRange;
 use crate::format::proto::HotKey;
 use crate::format::{Change, system, tables};
+use crate::source::{Source, SourceThread, Subset};
 use crate::store::Location;
 use compare::compare;
 use target::Target;

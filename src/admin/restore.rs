@@ -5,14 +5,14 @@ use std::fs::File;
 use std::io::{BufReader, Read};
 use std::path::Path;
 
-use super::{Progress, has_store};
 use crate::catalog::{read_format, read_hot_key};
 use crate::error::{Error, Result, bail, error};
 use crate::format::Change;
 use crate::format::proto::{HotKey, RestorePosition};
 use crate::format::record_batch::{BatchFault, RecordBatch, batch_size};
 use crate::format::system::{self, Format};
-use crate::store::{Location, Reader, WriteMode, Writer, check_change};
+use crate::store::{Location, Reader, WriteMode, Writer, check_change, has_store};
+use crate::sync::Progress;
 
 /// How many batches are written between two records of the position.
 const BATCHES_PER_COMMIT: i32 = 16;

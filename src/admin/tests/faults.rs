@@ -9,12 +9,12 @@ use object_store::memory::InMemory;
 
 use super::failing_store::FailingStore;
 use super::{at, in_checkout, rocklake_basic, served, source};
+use crate::admin::backup::backup;
+use crate::admin::restore::restore;
+use crate::admin::upgrade::{needs_upgrade, upgrade};
 use crate::error::{ErrorKind, Result};
-use crate::ops::backup::backup;
-use crate::ops::restore::restore;
-use crate::ops::sync::{Follower, import};
-use crate::ops::upgrade::{needs_upgrade, upgrade};
 use crate::store::Location;
+use crate::sync::{Follower, import};
 
 const ATTEMPTS: usize = 100;
 

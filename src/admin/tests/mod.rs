@@ -12,11 +12,11 @@ use bytes::Bytes;
 use object_store::memory::InMemory;
 use object_store::{ObjectStore, ObjectStoreExt};
 
-use super::source::Source;
 use crate::catalog::Head;
 use crate::catalog::entries::Entries;
 use crate::error::Result;
 use crate::format::tables;
+use crate::source::Source;
 use crate::store::{Location, Reader};
 
 fn in_checkout(path: &str) -> PathBuf {

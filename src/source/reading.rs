@@ -6,7 +6,8 @@ use std::fmt::Display;
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::ScalarValue;
 
-use super::{Database, Raw, Selected, Source, SourceColumn};
+use super::address::Source;
+use super::{Database, Raw, Selected, SourceColumn};
 use crate::error::{Error, Result, bail, error};
 use crate::format::fields::{Field, Kind};
 use crate::format::row::{self, Cell};

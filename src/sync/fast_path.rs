@@ -8,14 +8,14 @@ use super::Synced;
 use super::compare::compare;
 use super::identity::check_same_lake;
 use super::target::Target;
+use crate::catalog::tally::{Counters, adjust};
 use crate::error::{Error, ErrorKind, Result};
 use crate::format::proto::HotKey;
 use crate::format::tables::{
     self, INLINED_DATA_TABLES, SNAPSHOT, SNAPSHOT_CHANGES, TABLE, TABLE_STATS, Table,
 };
 use crate::format::{Change, key};
-use crate::ops::source::{Entry, Source, SourceThread, Subset};
-use crate::ops::tally::{Counters, adjust};
+use crate::source::{Entry, Source, SourceThread, Subset};
 
 /// Past this, reading everything costs no more.
 const MAX_NAMED_TABLES: usize = 500;

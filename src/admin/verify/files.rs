@@ -7,11 +7,10 @@ use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Finding;
 use crate::catalog::paths::{self, TablePath};
-use crate::catalog::{Catalog, View};
+use crate::catalog::{Catalog, View, retry_if_changed};
 use crate::error::{ErrorKind, Result};
 use crate::format::tables::{DATA_FILE, DELETE_FILE, SCHEMA, TABLE};
 use crate::lake::{Storage, missing_file};
-use crate::sql::retry_if_changed;
 
 const CONCURRENT_REQUESTS: usize = 32;
 

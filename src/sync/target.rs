@@ -9,8 +9,7 @@ use crate::format::Change;
 use crate::format::key::KeyRange;
 use crate::format::proto::{HotKey, Origin};
 use crate::format::system::{self, Format};
-use crate::ops::has_store;
-use crate::store::{Location, Reader, Scan, WriteMode, Writer};
+use crate::store::{Location, Reader, Scan, WriteMode, Writer, has_store};
 
 /// How many changes a first import writes at a time.
 pub const STAGED_CHANGES: usize = 8192;

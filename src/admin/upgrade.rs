@@ -3,10 +3,9 @@
 //! Readers lift whatever has not moved yet, and each group of rows moves in one commit, so every
 //! state on the way reads the same, and a run that was killed goes on from any of them.
 
-use super::Progress;
-use super::tally::Tally;
 use crate::catalog::Head;
 use crate::catalog::entries::lift_range;
+use crate::catalog::tally::Tally;
 use crate::error::Result;
 use crate::format::Change;
 use crate::format::key::{self, KeyRange};
@@ -14,6 +13,7 @@ use crate::format::lift::{FILE_INDEX_TAG, indexed_file};
 use crate::format::system::Format;
 use crate::format::tables::{self, DATA_FILE, Table};
 use crate::store::{Location, Reader, WriteMode, Writer};
+use crate::sync::Progress;
 
 const CHANGES_PER_COMMIT: usize = 2000;
 

@@ -9,7 +9,7 @@ use crate::error::{Result, error};
 use crate::format::Change;
 use crate::format::key::{self, KeyRange};
 use crate::format::tables::Table;
-use crate::ops::source::{Entry, SourceThread, Subset};
+use crate::source::{Entry, SourceThread, Subset};
 use crate::store::Scan;
 
 const CHUNK_BYTES: usize = 256 << 10;

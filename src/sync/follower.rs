@@ -7,12 +7,12 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, watch};
 
 use super::fast_path::fast_sync;
+use super::progress::Progress;
 use super::target::Target;
 use super::{Synced, full_sync};
 use crate::catalog::CatchUp;
 use crate::error::{Error, ErrorKind, Result, error};
-use crate::ops::Progress;
-use crate::ops::source::{Source, SourceThread};
+use crate::source::{Source, SourceThread};
 use crate::store::{Location, fenced};
 
 /// Catches edits that DuckLake itself would not make, which the fast path cannot see.

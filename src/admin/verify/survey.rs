@@ -6,6 +6,7 @@ use super::Finding;
 use super::rows::RowChecks;
 use super::system_keys::{StoredHead, check_system_keys};
 use crate::catalog::entries::Entries;
+use crate::catalog::tally::Tally;
 use crate::error::Result;
 use crate::format::key::{self, KeyRange};
 use crate::format::lift::{FILE_INDEX_TAG, indexed_file};
@@ -13,7 +14,6 @@ use crate::format::proto::{HotKey, Origin};
 use crate::format::system::{self, Format};
 use crate::format::tables::{self, DATA_FILE, Table};
 use crate::format::{Change, Fault, envelope, row};
-use crate::ops::tally::Tally;
 use crate::store::Reader;
 
 pub struct Survey {

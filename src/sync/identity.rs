@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::target::Target;
 use crate::error::{Result, bail};
 use crate::format::tables::{SCHEMA, SNAPSHOT, Table};
-use crate::ops::source::{Entry, Source, SourceThread, Subset};
+use crate::source::{Entry, Source, SourceThread, Subset};
 
 /// Every lake has a schema `main` with a random UUID, and no two histories share a snapshot's time.
 pub async fn check_same_lake(

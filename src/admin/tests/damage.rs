@@ -7,6 +7,8 @@ use futures::TryStreamExt;
 use object_store::memory::InMemory;
 
 use super::{at, in_checkout, rocklake_basic, served, source};
+use crate::admin::upgrade::upgrade;
+use crate::admin::verify::{Severity, repair, verify};
 use crate::catalog::{Catalog, CatalogOptions};
 use crate::error::{ErrorKind, Result};
 use crate::format::key::{KeyRange, with_ordinal};
@@ -14,11 +16,9 @@ use crate::format::proto::HotKey;
 use crate::format::row::{self, Cell};
 use crate::format::system::{self, encode_counter};
 use crate::format::tables::{DATA_FILE, SNAPSHOT_CHANGES};
-use crate::ops::check::{Severity, repair, verify};
-use crate::ops::sync::import;
-use crate::ops::upgrade::upgrade;
 use crate::sql::{Engine, EngineOptions, Planned, Settings};
 use crate::store::Reader;
+use crate::sync::import;
 
 async fn demo_lake(store: &Arc<InMemory>) {
     import(&source(&in_checkout("examples/demo/lake/lake.sqlite")), &at(store), Arc::new(()))
