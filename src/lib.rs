@@ -24,6 +24,8 @@ mod catalog;
 
 mod lake;
 
+mod access;
+
 mod sql;
 
 mod sync;

@@ -15,9 +15,9 @@ use std::process::ExitCode;
 use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
+use crate::access::{Claims, Signer, add_user};
 use crate::error::{Result, error};
 use crate::flight::client::Client;
-use crate::flight::login::{Claims, Signer, add_user};
 use crate::sql::STACK_BYTES;
 use crate::store::one_line;
 use arguments::{Arguments, Command, LogFormat};

@@ -14,9 +14,9 @@ use tonic::body::Body;
 use tonic::server::NamedService;
 
 use super::connection::Connection;
-use super::login::Claims;
 use super::service::Service;
 use super::upload::Upload;
+use crate::access::Claims;
 use crate::error::{Result, error};
 
 /// Who is calling. The gate puts it among the request's extensions.

@@ -7,7 +7,6 @@ mod encode;
 mod gate;
 mod gathering;
 mod listener;
-pub mod login;
 mod messages;
 mod metadata;
 mod metrics;

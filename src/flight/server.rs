@@ -12,12 +12,12 @@ use tonic_health::server::{HealthReporter, health_reporter};
 
 use super::gate::Gate;
 use super::listener::{HttpListener, connections};
-use super::login::{Login, LoginOptions};
 use super::metrics;
 use super::service::Service;
 use super::sessions::Sessions;
 use super::tickets::Tickets;
 use super::tls::Tls;
+use crate::access::{Login, LoginOptions};
 use crate::error::{Result, bail, error, with_causes};
 use crate::sql::Engine;
 

@@ -9,8 +9,8 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::connection::Connection;
-use super::login::{Claims, Revision};
 use super::statements::PreparedStatement;
+use crate::access::{Claims, Revision};
 use crate::error::{Result, bail, error};
 use crate::sql::Settings;
 

@@ -10,8 +10,8 @@ use futures::stream::{AbortHandle, AbortRegistration};
 use parking_lot::Mutex;
 use prost::Message;
 
-use super::login::Signer;
 use super::sessions::Caller;
+use crate::access::Signer;
 use crate::error::{Result, bail};
 use crate::sql::{Plan, Settings};
 

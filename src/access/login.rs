@@ -1,10 +1,4 @@
-//! Who is calling: passwords, tokens, and the limit on guessing them.
-
-mod tokens;
-mod users_file;
-
-pub use tokens::{Claims, Revision, Signer};
-pub use users_file::add_user;
+//! Checks passwords and tokens, and limits how fast they can be guessed.
 
 use std::collections::HashMap;
 use std::net::IpAddr;
@@ -17,6 +11,8 @@ use base64::engine::general_purpose::STANDARD_NO_PAD;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use super::tokens::{Claims, Signer};
+use super::users_file;
 use crate::error::{Error, Result, bail, error};
 
 const FAILURE_WINDOW: Duration = Duration::from_secs(60);

@@ -1,0 +1,8 @@
+//! Who is calling, and how they prove it.
+mod login;
+mod tokens;
+mod users_file;
+
+pub use login::{Login, LoginOptions};
+pub use tokens::{Claims, Revision, Signer};
+pub use users_file::add_user;
