@@ -6,7 +6,7 @@ use arrow::datatypes::{DataType, Field};
 use crate::format::proto::{CommitRecord, HotKey};
 use crate::format::record_batch::RecordBatch;
 use crate::format::{envelope, key, lift, row, system, tables};
-use crate::lake::puffin::read_vectors;
+use crate::lake::scan::puffin::read_vectors;
 use crate::types::Column;
 use crate::types::column::scalar_type;
 use crate::types::literal::{Style, Value, to_array};

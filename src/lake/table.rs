@@ -18,10 +18,10 @@ use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::files::{DataFile, Selection, data_files};
-use super::inlined::read_inlined;
-use super::mapping::NameMapping;
-use super::prune::prune;
 use super::scan::LakeScan;
+use super::scan::inlined::read_inlined;
+use super::scan::mapping::NameMapping;
+use super::scan::prune::prune;
 use super::stats::integer_spans;
 use super::storage::Storage;
 use crate::catalog::directory::{Directory, Relation};

@@ -16,12 +16,12 @@ use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 
 use super::conform::{absent, conform};
 use super::deletes::{Deletes, SNAPSHOT_FIELD};
-use super::files::{DataFile, Selection};
 use super::hive::PathValues;
 use super::mapping::FieldIds;
-use super::parquet_file::{ParquetFile, ReadOptions, int_column};
-use super::table::{Output, ScanPlan};
 use crate::error::{Error, Result, bail, error};
+use crate::lake::files::{DataFile, Selection};
+use crate::lake::parquet::{ParquetFile, ReadOptions, int_column};
+use crate::lake::table::{Output, ScanPlan};
 
 const ROW_ID_FIELD: &str = "_ducklake_internal_row_id";
 

@@ -1,5 +1,15 @@
 //! The physical scan of a lake table: deals its files out to partitions, and streams them.
 
+mod bucket;
+mod conform;
+mod deletes;
+mod file_reader;
+mod hive;
+pub mod inlined;
+pub mod mapping;
+pub mod prune;
+pub mod puffin;
+
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
@@ -17,9 +27,9 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder}
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::stream::{self, StreamExt, TryStreamExt};
 
-use super::file_reader::read_file;
 use super::files::{DataFile, Selection};
 use super::table::{Output, ScanPlan};
+use file_reader::read_file;
 
 /// Less work than this is not worth a partition of its own.
 const MIN_PARTITION_BYTES: u64 = 1 << 20;

@@ -3,11 +3,11 @@
 use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
-use super::files::DataFile;
 use super::hive::{HiveColumn, PathValues};
 use crate::catalog::View;
 use crate::error::{Result, bail};
 use crate::format::tables::NAME_MAPPING;
+use crate::lake::files::DataFile;
 use crate::types::Column;
 
 /// A field's column id, and those of the fields inside it.

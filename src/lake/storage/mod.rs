@@ -1,5 +1,7 @@
 //! Reads byte ranges of the lake's files, on local disk, in a bucket or on the web.
 
+mod web;
+
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
@@ -12,11 +14,11 @@ use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore, ObjectStoreExt, coalesce_ranges};
 use parking_lot::Mutex;
 
-use super::web::{WebClient, WebFile};
 use crate::catalog::View;
 use crate::error::{Error, Result, bail, error};
 use crate::metering::{inherit_blocking, uninterrupted};
 use crate::store::{Purpose, bucket_store, in_home, one_line, split_bucket_url};
+use web::{WebClient, WebFile};
 
 /// Bucket reads that lie this close together become one request.
 const COALESCE_BYTES: u64 = 1 << 20;
@@ -131,7 +133,7 @@ fn read_disk(path: &std::path::Path, size: u64, ranges: Vec<Range<u64>>) -> Resu
     ranges.into_iter().map(&mut read).collect()
 }
 
-pub(super) fn check_size(actual: u64, recorded: u64) -> Result<()> {
+fn check_size(actual: u64, recorded: u64) -> Result<()> {
     if actual != recorded {
         bail!(Corrupt, "it has {actual} bytes, but the catalog records {recorded}");
     }

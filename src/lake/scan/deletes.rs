@@ -7,12 +7,12 @@ use datafusion::execution::TaskContext;
 use futures::TryStreamExt;
 use roaring::RoaringTreemap;
 
-use super::files::{DataFile, FileRef};
-use super::parquet_file::{ParquetFile, ReadOptions, int_column};
 use super::puffin;
-use super::storage::StoredFile;
-use super::table::LakeTable;
 use crate::error::{Result, bail, error};
+use crate::lake::files::{DataFile, FileRef};
+use crate::lake::parquet::{ParquetFile, ReadOptions, int_column};
+use crate::lake::storage::StoredFile;
+use crate::lake::table::LakeTable;
 
 pub const SNAPSHOT_FIELD: &str = "_ducklake_internal_snapshot_id";
 

@@ -12,11 +12,11 @@ use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
 
 use super::bucket;
-use super::files::DataFile;
-use super::stats::{Statistic, column_statistics};
-use super::table::LakeTable;
 use crate::error::Result;
 use crate::format::tables::{FILE_PARTITION_VALUE, PARTITION_COLUMN};
+use crate::lake::files::DataFile;
+use crate::lake::stats::{Statistic, column_statistics};
+use crate::lake::table::LakeTable;
 use crate::types::Column;
 use crate::types::literal::parse_scalar;
 

@@ -10,7 +10,7 @@ use object_store::client::{HttpClient, HttpConnector, HttpRequestBody, ReqwestCo
 use parking_lot::Mutex;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-use super::storage::{check_size, missing_file};
+use super::{check_size, missing_file};
 use crate::error::{Error, Result, bail, error, with_causes};
 use crate::store::client_options;
 

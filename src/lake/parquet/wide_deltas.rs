@@ -15,7 +15,7 @@ use datafusion::parquet::basic::{ConvertedType, Encoding, Type as PhysicalType};
 use datafusion::parquet::file::metadata::{ColumnChunkMetaData, FileMetaData, ParquetMetaData};
 use datafusion::parquet::file::statistics::Statistics;
 
-use super::parquet_schema::with_plain_leaves;
+use super::schema::with_plain_leaves;
 use crate::error::Result;
 
 /// Row groups that follow each other, and have the same leaf columns to widen.

@@ -10,11 +10,11 @@ use prost::Message;
 use super::conform::{absent, conform};
 use super::hive::PathValues;
 use super::mapping::FieldIds;
-use super::table::{LakeTable, Output, ScanPlan};
 use crate::error::{Result, bail, error};
 use crate::format::key::{self, KeyRange};
 use crate::format::proto::{InlinedValue, InlinedValues, inlined_value};
 use crate::format::tables::{INLINED_ROW, SCHEMA_VERSIONS};
+use crate::lake::table::{LakeTable, Output, ScanPlan};
 use crate::types::Column;
 use crate::types::literal::{Style, Value, to_array};
 

@@ -1,5 +1,8 @@
 //! One Parquet file, opened by its recorded sizes and read through DataFusion's Parquet source.
 
+mod schema;
+mod wide_deltas;
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -27,11 +30,11 @@ use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
-use super::parquet_schema::{arrow_schema, without_intervals};
 use super::storage::StoredFile;
-use super::wide_deltas::{self, Run};
 use crate::error::{Error, Result, bail, error};
 use crate::types::checked_cast;
+use schema::{arrow_schema, without_intervals};
+use wide_deltas::{self, Run};
 
 /// The footer's length and the magic.
 const TAIL_BYTES: u64 = 8;
