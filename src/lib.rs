@@ -40,6 +40,7 @@ pub use cli::main;
 #[doc(hidden)]
 pub use metering::MeteredAllocator;
 
+mod engine;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzz;

@@ -16,9 +16,9 @@ use clap::Parser;
 use tracing_subscriber::EnvFilter;
 
 use crate::access::{Claims, Signer, add_user};
+use crate::engine::STACK_BYTES;
 use crate::error::{Result, error};
 use crate::flight::client::Client;
-use crate::sql::STACK_BYTES;
 use crate::store::one_line;
 use arguments::{Arguments, Command, LogFormat};
 use output::say;

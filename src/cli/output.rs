@@ -8,8 +8,8 @@ use arrow::util::display::{ArrayFormatter, FormatOptions};
 use futures::TryStreamExt;
 
 use super::arguments::ResultFormat;
+use crate::engine::Batches;
 use crate::error::{Error, Result, error, printable};
-use crate::sql::Batches;
 use crate::types::checked_cast;
 
 /// A table is laid out in memory, so a longer result is printed as several.

@@ -11,11 +11,11 @@ use super::progress::Bar;
 use super::targets;
 use crate::access::LoginOptions;
 use crate::catalog::{Catalog, CatalogOptions};
+use crate::engine::{Engine, EngineOptions};
 use crate::error::{Result, bail, error};
 use crate::flight::tls::{Certificates, Key, Tls};
 use crate::flight::{Lag, Server, ServerOptions};
 use crate::source::Source;
-use crate::sql::{Engine, EngineOptions};
 use crate::store::Location;
 use crate::sync::Follower;
 

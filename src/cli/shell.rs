@@ -13,12 +13,12 @@ use super::output::{closed, print_result, say};
 use super::progress::Bar;
 use super::serve::{in_memory, open_engine};
 use super::targets;
+use crate::engine::{Engine, EngineOptions, Planned, Settings};
 use crate::error::{Result, error};
 use crate::flight::client::{Client, ClientTls, is_server_url};
 use crate::flight::tls::{Certificates, Key};
 use crate::source::Source;
-use crate::sql::syntax::{is_complete, split_script};
-use crate::sql::{Engine, EngineOptions, Planned, Settings};
+use crate::sql::parse::{is_complete, split_script};
 
 const HISTORY_FILE: &str = ".lakeflight_history";
 const HELP: &str = "End each statement with a semicolon. Try SHOW TABLES; and leave with Ctrl-D.";

@@ -26,9 +26,10 @@ use super::messages::{
 use super::service::Service;
 use super::sessions::Caller;
 use super::statements::unexpected;
+use crate::engine::Settings;
 use crate::error::{Error, ErrorKind, Result, bail, error};
-use crate::sql::parameters::MAX_ROWS;
-use crate::sql::{DEFAULT_SCHEMA, Settings};
+use crate::sql::bind::parameters::MAX_ROWS;
+use crate::sql::bind::table_names::DEFAULT_SCHEMA;
 
 pub const ACTIONS: [(&str, &str); 8] = [
     ("CreatePreparedStatement", "Prepares a statement."),

@@ -17,9 +17,9 @@ use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_client::HealthClient;
 
 use super::tls::{Certificates, Key};
+use crate::engine::Batches;
 use crate::error::{Error, Result, bail, error, with_causes};
 use crate::secrets::could_hold_secret;
-use crate::sql::Batches;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -10,8 +10,8 @@ use arrow_flight::{FlightData, IpcMessage, SchemaAsIpc};
 use bytes::Bytes;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
+use crate::engine::{Batches, Message};
 use crate::error::Result;
-use crate::sql::{Batches, Message};
 use crate::types::wire::{precision_and_scale, type_name};
 
 /// Half of the least that clients accept by default.

@@ -13,9 +13,9 @@ use super::encode::Messages;
 use super::table_schemas::with_schemas;
 use super::{sql_info, type_info};
 use crate::catalog::retry_if_changed;
+use crate::engine::{Batches, Engine, Message, Settings};
 use crate::error::{Result, bail};
-use crate::sql::listing::{Columns, ListedTable, Listing};
-use crate::sql::{Batches, Engine, Message, Settings};
+use crate::sql::bind::listing::{Columns, ListedTable, Listing};
 
 /// `None` if the command is of another kind. Clients compare these with the standard ones.
 pub fn schema(command: &Command) -> Result<Option<SchemaRef>> {

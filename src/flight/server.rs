@@ -18,8 +18,8 @@ use super::sessions::Sessions;
 use super::tickets::Tickets;
 use super::tls::Tls;
 use crate::access::{Login, LoginOptions};
+use crate::engine::Engine;
 use crate::error::{Result, bail, error, with_causes};
-use crate::sql::Engine;
 
 /// The health service that fails while the lag is over its limit. The server's own stays well,
 /// as it still serves its last state.

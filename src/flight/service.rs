@@ -21,8 +21,8 @@ use super::sessions::{Caller, Sessions};
 use super::tickets::Tickets;
 use crate::access::Login;
 use crate::catalog::retry_if_changed;
+use crate::engine::{Engine, Settings};
 use crate::error::error;
-use crate::sql::{Engine, Settings};
 
 const COOKIE: &str = "lakeflight_session";
 /// A reply waits this long for its first rows, so that a lookup's goes out in one write.

@@ -11,8 +11,8 @@ use parking_lot::Mutex;
 use super::connection::Connection;
 use super::statements::PreparedStatement;
 use crate::access::{Claims, Revision};
+use crate::engine::Settings;
 use crate::error::{Result, bail, error};
-use crate::sql::Settings;
 
 /// A proxy may close the connection of a client's first call before its cookie comes back.
 const COOKIE_GRACE: Duration = Duration::from_secs(5);

@@ -7,7 +7,7 @@ use arrow_flight::sql::metadata::SqlInfoDataBuilder;
 use arrow_flight::sql::{SqlInfo, SqlSupportsConvert};
 
 use crate::error::Result;
-use crate::sql::syntax::MAX_JOINED;
+use crate::sql::parse::MAX_JOINED;
 
 /// With no `ids`, everything.
 pub fn rows(ids: &[u32], max_sql_bytes: usize) -> Result<RecordBatch> {

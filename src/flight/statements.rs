@@ -23,9 +23,9 @@ use super::metadata;
 use super::service::Service;
 use super::sessions::Caller;
 use super::tickets::Ticket;
+use crate::engine::{Engine, Plan, Planned, Prepared, Request, Reservation};
 use crate::error::{Result, bail};
-use crate::sql::parameters::ExpectedTypes;
-use crate::sql::{Engine, Plan, Planned, Prepared, Request, Reservation};
+use crate::sql::bind::parameters::ExpectedTypes;
 
 /// How long a replica waits to reach the state of another's ticket.
 const CATCH_UP: Duration = Duration::from_secs(10);
@@ -248,7 +248,7 @@ pub fn unexpected(command: &Command) -> Status {
         Command::CommandStatementSubstraitPlan(_) => {
             Status::unimplemented("Substrait is not supported; send SQL")
         }
-        Command::CommandStatementIngest(_) => crate::sql::syntax::read_only().into(),
+        Command::CommandStatementIngest(_) => crate::sql::parse::read_only().into(),
         _ => Status::invalid_argument("this call does not take that command"),
     }
 }

@@ -8,9 +8,9 @@ use datafusion::common::HashMap;
 use futures::stream::{self, StreamExt};
 
 use super::encode::{AIMED_MESSAGE_BYTES, column_metadata, schema_bytes};
+use crate::engine::Batches;
 use crate::error::Result;
-use crate::sql::Batches;
-use crate::sql::listing::{Columns, ListedColumn};
+use crate::sql::bind::listing::{Columns, ListedColumn};
 
 /// Leaves room in a message for the last schema, and for the tables' names.
 const PART_BYTES: usize = AIMED_MESSAGE_BYTES / 10 * 9;

@@ -12,8 +12,8 @@ use prost::Message;
 
 use super::sessions::Caller;
 use crate::access::Signer;
+use crate::engine::{Plan, Settings};
 use crate::error::{Result, bail};
-use crate::sql::{Plan, Settings};
 
 const KEPT_PLANS: usize = 256;
 const PLAN_LIFETIME: Duration = Duration::from_secs(5);

@@ -9,8 +9,8 @@ use tokio::time::Sleep;
 use tonic::Status;
 use tonic::body::Body;
 
+use crate::engine::{Engine, Reservation};
 use crate::error::{Result, error};
-use crate::sql::{Engine, Reservation};
 
 /// Before each gRPC message: a flag byte, and the length as a big-endian `u32`.
 const PREFIX_BYTES: usize = 5;

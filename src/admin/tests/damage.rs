@@ -10,13 +10,13 @@ use super::{at, in_checkout, rocklake_basic, served, source};
 use crate::admin::upgrade::upgrade;
 use crate::admin::verify::{Severity, repair, verify};
 use crate::catalog::{Catalog, CatalogOptions};
+use crate::engine::{Engine, EngineOptions, Planned, Settings};
 use crate::error::{ErrorKind, Result};
 use crate::format::key::{KeyRange, with_ordinal};
 use crate::format::proto::HotKey;
 use crate::format::row::{self, Cell};
 use crate::format::system::{self, encode_counter};
 use crate::format::tables::{DATA_FILE, SNAPSHOT_CHANGES};
-use crate::sql::{Engine, EngineOptions, Planned, Settings};
 use crate::store::Reader;
 use crate::sync::import;
 

@@ -12,7 +12,7 @@ use datafusion::logical_expr::WindowFrameBound::{Following, Preceding};
 use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, ScalarUDF, WindowFrame, lit};
 
 use crate::error::{Result, bail};
-use crate::sql::semantics::function;
+use crate::sql::functions::function;
 use crate::types::checked_cast;
 
 /// Each group reserves 16 bytes for every centroid that is allowed, however few its rows.

@@ -20,7 +20,8 @@ use super::limits;
 use super::patched_aggregate::irreversible;
 use super::shifts::interruptible;
 use crate::error::error;
-use crate::sql::semantics::{function, rewrite_expressions};
+use crate::sql::functions::function;
+use crate::sql::rewrite::rewrite_expressions;
 use crate::types::checked_cast;
 
 #[derive(Debug)]

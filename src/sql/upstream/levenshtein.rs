@@ -9,7 +9,7 @@ use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
 
 use crate::error::error;
 use crate::metering;
-use crate::sql::semantics::function;
+use crate::sql::functions::function;
 use crate::types::checked_cast;
 
 pub fn levenshtein() -> Arc<ScalarUDF> {

@@ -1,0 +1,173 @@
+//! The running and recent queries, for `ducklake.queries`, the metrics and the log.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow::array::{
+    ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
+};
+use parking_lot::Mutex;
+
+use crate::error::{Error, ErrorKind, Result};
+use crate::sql::system::batch_of;
+use crate::types::UTC;
+
+const RECENT_QUERIES: usize = 1000;
+const KEPT_TEXT_BYTES: usize = 4096;
+
+#[derive(Default)]
+pub struct Queries(Mutex<Log>);
+
+#[derive(Default)]
+struct Log {
+    last_id: i64,
+    planning: usize,
+    running: BTreeMap<i64, Query>,
+    recent: VecDeque<Query>,
+    outcomes: BTreeMap<&'static str, u64>,
+}
+
+struct Query {
+    id: i64,
+    user: Arc<str>,
+    sql: String,
+    started_at: i64,
+    started: Instant,
+    rows: i64,
+    bytes: i64,
+    end: Option<(&'static str, Duration, Option<String>)>,
+}
+
+/// A query that is dropped before it ends was cancelled.
+pub struct Running {
+    queries: Arc<Queries>,
+    id: i64,
+}
+
+/// A statement that is being planned. It becomes one of the user's queries only if that fails.
+pub struct Planning {
+    queries: Arc<Queries>,
+    user: Arc<str>,
+    sql: Arc<str>,
+    started: Instant,
+}
+
+impl Queries {
+    pub fn plan(self: &Arc<Self>, user: &Arc<str>, sql: &Arc<str>) -> Planning {
+        self.0.lock().planning += 1;
+        let (user, sql) = (user.clone(), sql.clone());
+        Planning { queries: self.clone(), user, sql, started: Instant::now() }
+    }
+
+    pub fn start(self: &Arc<Self>, user: &Arc<str>, sql: &str) -> Running {
+        self.started_at(Instant::now(), user, sql)
+    }
+
+    fn started_at(self: &Arc<Self>, started: Instant, user: &Arc<str>, sql: &str) -> Running {
+        let started_at = (chrono::Utc::now() - started.elapsed()).timestamp_micros();
+        let (user, sql) = (user.clone(), shortened(sql));
+        let mut log = self.0.lock();
+        log.last_id += 1;
+        let id = log.last_id;
+        let query = Query { id, user, sql, started_at, started, rows: 0, bytes: 0, end: None };
+        log.running.insert(id, query);
+        Running { queries: self.clone(), id }
+    }
+
+    pub fn planning(&self) -> usize {
+        self.0.lock().planning
+    }
+
+    pub fn running(&self) -> usize {
+        self.0.lock().running.len()
+    }
+
+    pub fn outcomes(&self) -> [(&'static str, u64); 3] {
+        let log = self.0.lock();
+        ["completed", "failed", "cancelled"]
+            .map(|name| (name, log.outcomes.get(name).copied().unwrap_or(0)))
+    }
+
+    pub fn of_user(&self, user: &str) -> Result<RecordBatch> {
+        let log = self.0.lock();
+        let own =
+            || log.recent.iter().chain(log.running.values()).filter(|query| *query.user == *user);
+        let ints =
+            |pick: fn(&Query) -> i64| Arc::new(Int64Array::from_iter_values(own().map(pick)));
+        let texts =
+            |pick: fn(&Query) -> Option<&str>| Arc::new(own().map(pick).collect::<StringArray>());
+        let starts =
+            TimestampMicrosecondArray::from_iter_values(own().map(|query| query.started_at));
+        let durations = own()
+            .map(|query| query.end.as_ref().map_or_else(|| query.started.elapsed(), |end| end.1));
+        batch_of([
+            ("query_id", ints(|query| query.id) as ArrayRef),
+            ("sql", texts(|query| Some(&query.sql))),
+            ("state", texts(|query| Some(query.end.as_ref().map_or("running", |end| end.0)))),
+            ("started_at", Arc::new(starts.with_timezone(UTC))),
+            (
+                "duration_ms",
+                Arc::new(Float64Array::from_iter_values(durations.map(|d| d.as_secs_f64() * 1e3))),
+            ),
+            ("rows", ints(|query| query.rows)),
+            ("bytes", ints(|query| query.bytes)),
+            ("error", texts(|query| query.end.as_ref()?.2.as_deref())),
+        ])
+    }
+}
+
+impl Planning {
+    pub fn end(&self, error: Option<&Error>) {
+        if error.is_some() {
+            self.queries.started_at(self.started, &self.user, &self.sql).end(error);
+        }
+    }
+}
+
+impl Drop for Planning {
+    fn drop(&mut self) {
+        self.queries.0.lock().planning -= 1;
+    }
+}
+
+impl Running {
+    pub fn sent(&self, rows: usize, bytes: usize) {
+        if let Some(query) = self.queries.0.lock().running.get_mut(&self.id) {
+            query.rows += rows as i64;
+            query.bytes += bytes as i64;
+        }
+    }
+
+    pub fn end(&self, error: Option<&Error>) {
+        let outcome = match error.map(|error| error.kind) {
+            None => "completed",
+            Some(ErrorKind::Cancelled) => "cancelled",
+            Some(_) => "failed",
+        };
+        let mut log = self.queries.0.lock();
+        let Some(mut query) = log.running.remove(&self.id) else { return };
+        let (user, rows, took) = (query.user.clone(), query.rows, query.started.elapsed());
+        query.end = Some((outcome, took, error.map(|error| shortened(&error.message))));
+        *log.outcomes.entry(outcome).or_default() += 1;
+        if log.recent.len() == RECENT_QUERIES {
+            log.recent.pop_front();
+        }
+        log.recent.push_back(query);
+        drop(log);
+        // Neither the SQL nor its error is logged: either may quote a secret.
+        let (query_id, ms, kind) =
+            (self.id, took.as_millis() as u64, error.map(|e| format!("{:?}", e.kind)));
+        tracing::info!(query_id, user = &*user, outcome, error = kind, rows, ms, "query ended");
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.end(Some(&Error::new(ErrorKind::Cancelled, "the client went away or cancelled it")));
+    }
+}
+
+fn shortened(text: &str) -> String {
+    text[..text.floor_char_boundary(KEPT_TEXT_BYTES)].to_owned()
+}

@@ -1,0 +1,2 @@
+//! The engine, with no server around it.
+mod catalog_scans;

@@ -1,0 +1,200 @@
+//! Everything that a query can name, with its columns. Only asking for those plans a view.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema};
+
+use super::table_names::{BuiltIn, Target};
+use super::{Binder, information_schema};
+use crate::catalog::directory::{Directory, Relation, RelationKind};
+use crate::catalog::{Rows, View, arrow_schema, column_trees};
+use crate::error::{ErrorKind, Result};
+use crate::format::tables::{COLUMN, COLUMN_TAG};
+use crate::types::wire::plain_type;
+
+pub struct Listing {
+    binder: Binder,
+    directory: Arc<Directory>,
+}
+
+#[derive(Clone, Copy)]
+pub struct ListedTable<'a> {
+    pub schema: &'a str,
+    pub name: &'a str,
+    pub target: Target<'a>,
+}
+
+pub struct ListedColumn {
+    pub name: String,
+    /// As it goes on the wire.
+    pub data_type: DataType,
+    pub nullable: bool,
+    pub default: Option<String>,
+    pub comment: Option<String>,
+}
+
+/// Holds all that it needs of the catalog, and describes a table only when its turn comes.
+pub struct Columns {
+    rows: Rows,
+    tags: Rows,
+    snapshot: i64,
+    sources: std::vec::IntoIter<Source>,
+}
+
+enum Source {
+    Table(i64),
+    Planned(Vec<ListedColumn>),
+}
+
+impl Listing {
+    pub async fn read(binder: &Binder, snapshot: i64) -> Result<Self> {
+        Ok(Self { binder: binder.clone(), directory: binder.view.directory(snapshot).await? })
+    }
+
+    pub fn catalog(&self) -> &str {
+        &self.binder.engine.options.name
+    }
+
+    /// In order of name.
+    pub fn schemas(&self) -> Vec<&str> {
+        let own = [self.binder.engine.options.metadata_schema.as_str(), information_schema::SCHEMA];
+        let own = own.into_iter().filter(|name| self.directory.find_schema(name).is_none());
+        let mut names: Vec<_> =
+            self.directory.schemas.iter().map(|s| s.name.as_str()).chain(own).collect();
+        names.sort_unstable();
+        names
+    }
+
+    /// In order of schema and name.
+    pub fn tables(&self) -> Vec<ListedTable<'_>> {
+        let directory = self.directory.as_ref();
+        let lake = directory.relations.iter().map(|relation| ListedTable {
+            schema: &directory.schema_of(relation).name,
+            name: &relation.name,
+            target: Target::Lake(relation),
+        });
+        let own = BuiltIn::all().map(|built_in| ListedTable {
+            schema: built_in.schema(&self.binder.engine.options),
+            name: built_in.name(),
+            target: Target::BuiltIn(built_in),
+        });
+        let own = own.filter(|table| directory.find(table.schema, table.name).is_none());
+        let mut tables: Vec<_> = lake.chain(own).collect();
+        tables.sort_unstable_by_key(|table| (table.schema, table.name));
+        tables
+    }
+
+    /// The columns of each table in turn. A view that cannot be planned has none.
+    pub async fn columns(&self, tables: &[ListedTable<'_>]) -> Result<Columns> {
+        let (view, snapshot) = (&self.binder.view, self.directory.snapshot);
+        let mut ids: Vec<i64> = tables.iter().filter_map(|t| Some(t.lake_table()?.id)).collect();
+        ids.sort_unstable();
+        let rows = view.read_ranges(&COLUMN, &View::ranges_covering(&COLUMN, &ids)).await?;
+        let tags = view.read_ranges(&COLUMN_TAG, &View::ranges_covering(&COLUMN_TAG, &ids)).await?;
+        let mut sources = Vec::with_capacity(tables.len());
+        for table in tables {
+            tokio::task::consume_budget().await;
+            sources.push(match table.lake_table() {
+                Some(relation) => Source::Table(relation.id),
+                None => match self.planned_columns(table.target).await {
+                    Err(error) if !is_about_the_view(error.kind) => return Err(error),
+                    planned => Source::Planned(planned.unwrap_or_default()),
+                },
+            });
+        }
+        Ok(Columns { rows, tags, snapshot, sources: sources.into_iter() })
+    }
+
+    /// As [`Self::columns`], for one name, and with the reason if a view cannot be planned.
+    pub async fn describe(&self, name: &[String]) -> Result<Vec<ListedColumn>> {
+        let target = self.binder.find(name, &self.directory)?;
+        let table = ListedTable { schema: "", name: "", target };
+        match table.lake_table() {
+            Some(_) => self.columns(&[table]).await?.next().unwrap_or(Ok(Vec::new())),
+            None => self.planned_columns(target).await,
+        }
+    }
+
+    async fn planned_columns(&self, target: Target<'_>) -> Result<Vec<ListedColumn>> {
+        let bound = match target {
+            Target::BuiltIn(BuiltIn::Stored(table)) => return columns_of(arrow_schema(table)),
+            Target::BuiltIn(built_in) => self.binder.built_in(built_in, None).await?,
+            Target::Lake(relation) => self.binder.relation(&self.directory, relation).await?,
+        };
+        let mut columns = columns_of(self.binder.analyzed(bound.plan)?.schema().as_arrow())?;
+        for (column, spelling) in columns.iter_mut().zip(bound.spellings) {
+            column.name = spelling;
+        }
+        Ok(columns)
+    }
+}
+
+impl Columns {
+    fn of_table(&self, id: i64) -> Result<Vec<ListedColumn>> {
+        let (rows, tags) = (self.rows.owned_by(id), self.tags.owned_by(id));
+        let comments = tags.visible_at(self.snapshot).filter(|t| t.text("key") == Some("comment"));
+        let comments: HashMap<_, _> =
+            comments.map(|tag| (tag.int("column_id"), tag.text("value"))).collect();
+        let columns = column_trees(rows.visible_at(self.snapshot))?.into_iter().map(|column| {
+            Ok(ListedColumn {
+                data_type: plain_type(&column.data_type)?,
+                name: column.name,
+                nullable: column.nullable,
+                default: column.default_value,
+                comment: comments.get(&Some(column.id)).copied().flatten().map(str::to_owned),
+            })
+        });
+        columns.collect()
+    }
+}
+
+impl Iterator for Columns {
+    type Item = Result<Vec<ListedColumn>>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        Some(match self.sources.next()? {
+            Source::Table(id) => self.of_table(id),
+            Source::Planned(columns) => Ok(columns),
+        })
+    }
+}
+
+fn is_about_the_view(kind: ErrorKind) -> bool {
+    use ErrorKind::{Internal, Invalid, NotFound, OutOfRange, ReadOnly, Unsupported};
+    matches!(kind, Invalid | NotFound | Unsupported | OutOfRange | ReadOnly | Internal)
+}
+
+pub fn columns_of(schema: &Schema) -> Result<Vec<ListedColumn>> {
+    let columns = schema.fields().iter().map(|field| {
+        let (name, data_type) = (field.name().clone(), plain_type(field.data_type())?);
+        Ok(ListedColumn { name, data_type, nullable: true, default: None, comment: None })
+    });
+    columns.collect()
+}
+
+impl<'a> ListedTable<'a> {
+    pub fn is_view(&self) -> bool {
+        self.lake_table().is_none() && !matches!(self.target, Target::BuiltIn(BuiltIn::Stored(_)))
+    }
+
+    pub fn definition(&self) -> Option<&'a str> {
+        match self.target {
+            Target::Lake(Relation { kind: RelationKind::View(text), .. }) => Some(&text.sql),
+            _ => None,
+        }
+    }
+
+    fn lake_table(&self) -> Option<&'a Relation> {
+        match self.target {
+            Target::Lake(relation) => relation.table_path().map(|_| relation),
+            Target::BuiltIn(_) => None,
+        }
+    }
+}
+
+impl ListedColumn {
+    pub fn is_nullable(&self) -> &'static str {
+        if self.nullable { "YES" } else { "NO" }
+    }
+}

@@ -1,0 +1,171 @@
+//! All that DataFusion's SQL planner can see: functions, and the relations bound beforehand.
+//!
+//! It has no catalog, file formats or settings, so no SQL can reach a file or change the engine.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::{Result, ScalarValue, TableReference};
+use datafusion::config::ConfigOptions;
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::planner::{
+    ContextProvider, ExprPlanner, PlannedRelation, RelationPlanner, RelationPlannerContext,
+    RelationPlanning, TypePlanner,
+};
+use datafusion::logical_expr::{
+    AggregateUDF, ColumnarValue, HigherOrderUDF, LogicalPlanBuilder, ScalarUDF, TableSource,
+    WindowUDF,
+};
+use datafusion::sql::sqlparser::ast::TableFactor;
+
+use super::planner_hooks::{Expressions, Types};
+use super::table_names::DEFAULT_SCHEMA;
+use super::{Binder, Bound};
+use crate::error::error;
+use crate::sql::functions::function;
+
+/// What one SQL text may use beyond the engine's own functions.
+#[derive(Default)]
+pub struct Scope {
+    pub functions: HashMap<&'static str, Arc<ScalarUDF>>,
+    pub float_division: bool,
+}
+
+/// By table reference less its alias. An error counts only if no `WITH` query has the name.
+#[derive(Debug, Default)]
+pub struct Relations(pub HashMap<TableFactor, crate::error::Result<Bound>>);
+
+pub struct Context<'a> {
+    binder: &'a Binder,
+    scope: Scope,
+    expression_planners: Vec<Arc<dyn ExprPlanner>>,
+    relation_planners: [Arc<dyn RelationPlanner>; 1],
+}
+
+impl<'a> Context<'a> {
+    pub fn new(binder: &'a Binder, scope: Scope, relations: Relations) -> Self {
+        let own: Arc<dyn ExprPlanner> =
+            Arc::new(Expressions { float_division: scope.float_division });
+        let expression_planners = [&[own], binder.state.expr_planners()].concat();
+        Self { binder, scope, expression_planners, relation_planners: [Arc::new(relations)] }
+    }
+
+    fn session_value(&self, name: &str) -> Option<ScalarValue> {
+        let Binder { engine, settings, view, user, .. } = self.binder;
+        Some(match name {
+            "current_catalog" | "current_database" => engine.options.name.as_str().into(),
+            "current_schema" => settings.schema.as_deref().unwrap_or(DEFAULT_SCHEMA).into(),
+            "current_snapshot" => {
+                settings.snapshot.unwrap_or(view.head().current_snapshot()).into()
+            }
+            "current_user" | "session_user" => user.as_ref().into(),
+            "version" => concat!("Lakeflight ", env!("CARGO_PKG_VERSION")).into(),
+            _ => return None,
+        })
+    }
+}
+
+impl RelationPlanner for Relations {
+    fn plan_relation(
+        &self,
+        mut factor: TableFactor,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<RelationPlanning> {
+        let TableFactor::Table { name, alias, args, version, .. } = &mut factor else {
+            return Ok(RelationPlanning::Original(Box::new(factor)));
+        };
+        let alias = alias.take();
+        let reference = context.object_name_to_table_reference(name.clone());
+        let with_query = reference.ok().and_then(|name| context.get_cte(&name).cloned());
+        let plan = match with_query.filter(|_| args.is_none()) {
+            Some(_) if version.is_some() => {
+                return Err(error!(Invalid, "AT cannot apply to {name}, a WITH query").into());
+            }
+            Some(plan) => plan,
+            None => {
+                let bound =
+                    self.0.get(&factor).ok_or_else(|| error!(Internal, "{factor} is unbound"))?;
+                match bound.clone()? {
+                    Bound { plan, name: Some(name), .. } if alias.is_none() => {
+                        LogicalPlanBuilder::from(plan).alias(name)?.build()?
+                    }
+                    Bound { plan, .. } => plan,
+                }
+            }
+        };
+        Ok(RelationPlanning::Planned(Box::new(PlannedRelation { plan, alias })))
+    }
+}
+
+impl ContextProvider for Context<'_> {
+    fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
+        Err(error!(Unsupported, "write SELECT * FROM {name}").into())
+    }
+
+    fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> Result<Arc<dyn TableSource>> {
+        Ok(provider_as_source(Arc::new(CteWorkTable::new(name, schema))))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        &self.expression_planners
+    }
+
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        &self.relation_planners
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(Types))
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        if let Some(value) = self.session_value(name) {
+            let data_type = value.data_type();
+            let body = move |_: &[ColumnarValue]| Ok(ColumnarValue::Scalar(value.clone()));
+            return Some(function(name, 0, move |_| Ok(data_type.clone()), body));
+        }
+        self.scope
+            .functions
+            .get(name)
+            .or_else(|| self.binder.state.scalar_functions().get(name))
+            .cloned()
+    }
+
+    fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
+        self.binder.state.higher_order_functions().get(name).cloned()
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        self.binder.state.aggregate_functions().get(name).cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        self.binder.state.window_functions().get(name).cloned()
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        self.binder.state.config_options()
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        self.binder.state.scalar_functions().keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        self.binder.state.higher_order_functions().keys().cloned().collect()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        self.binder.state.aggregate_functions().keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        self.binder.state.window_functions().keys().cloned().collect()
+    }
+}

@@ -1,0 +1,120 @@
+//! `column_stats`, `table_changes`, `generate_series` and `range`.
+
+use std::sync::Arc;
+
+use datafusion::catalog::TableFunctionArgs;
+use datafusion::common::{ScalarValue, TableReference};
+use datafusion::logical_expr::{LogicalPlan, lit};
+use datafusion::sql::sqlparser::ast::{FunctionArg, FunctionArgExpr};
+
+use super::planner_context::Scope;
+use super::table_names::Target;
+use super::time_travel::{first_snapshot_of, snapshot_of};
+use super::{Binder, Bound, scan};
+use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::lake::{LakeTable, Selection};
+use crate::sql::parse::parse_name;
+use crate::sql::system::column_stats::column_stats;
+use crate::sql::system::in_memory;
+
+/// A row that one snapshot both deletes and inserts was updated.
+const CHANGES: &str = "
+    SELECT * FROM (
+        SELECT a._snapshot_id AS snapshot_id, a._row_id AS rowid,
+               CASE WHEN b._row_id IS NULL THEN 'insert' ELSE 'update_postimage' END AS change_type,
+               a.* EXCLUDE (_snapshot_id, _row_id)
+        FROM inserted a LEFT JOIN (SELECT DISTINCT _snapshot_id, _row_id FROM deleted) b
+          ON a._snapshot_id = b._snapshot_id AND a._row_id = b._row_id
+        UNION ALL
+        SELECT a._snapshot_id, a._row_id,
+               CASE WHEN b._row_id IS NULL THEN 'delete' ELSE 'update_preimage' END,
+               a.* EXCLUDE (_snapshot_id, _row_id)
+        FROM deleted a LEFT JOIN (SELECT DISTINCT _snapshot_id, _row_id FROM inserted) b
+          ON a._snapshot_id = b._snapshot_id AND a._row_id = b._row_id)";
+
+impl Binder {
+    /// `at` is the snapshot that an `AT` clause gave.
+    pub async fn table_function(
+        &self,
+        name: &str,
+        arguments: &[FunctionArg],
+        at: Option<i64>,
+    ) -> Result<Bound> {
+        if at.is_some() && name != "column_stats" {
+            bail!(Invalid, "AT cannot apply to {name}()");
+        }
+        let mut values = Vec::new();
+        for argument in arguments {
+            let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument else {
+                bail!(Invalid, "{name}() takes plain values, not {argument}");
+            };
+            values.push(self.constant(expr)?.ok_or_else(awaiting_values)?);
+        }
+        let (plan, spellings) = match (name, values.as_slice()) {
+            ("column_stats", [table, column]) => {
+                let snapshot = if let Some(at) = at { at } else { self.snapshot().await? };
+                let table = self.named_table(text(table)?, Selection::At(snapshot)).await?;
+                let rows = column_stats(&self.view, &table, text(column)?).await?;
+                (scan(format!("{name}({table:?}, {column})"), in_memory(rows)?)?, Vec::new())
+            }
+            ("column_stats", _) => bail!(Invalid, "write column_stats('schema.table', 'column')"),
+            ("table_changes", [table, first, last]) => {
+                self.table_changes(text(table)?, first, last).await?
+            }
+            ("table_changes", _) => {
+                bail!(Invalid, "write table_changes('schema.table', first_snapshot, last_snapshot)")
+            }
+            _ => {
+                let function = self.state.table_functions().get(name).ok_or_else(|| {
+                    error!(NotFound, "there is no table function {name}; there are column_stats, table_changes, generate_series and range")
+                })?;
+                let literals: Vec<_> = values.iter().cloned().map(lit).collect();
+                let provider = function.create_table_provider_with_args(TableFunctionArgs::new(
+                    &literals,
+                    &*self.state,
+                ))?;
+                (scan(format!("{name}({values:?})"), provider)?, Vec::new())
+            }
+        };
+        Ok(Bound { plan, name: Some(TableReference::bare(name)), spellings })
+    }
+
+    async fn table_changes(
+        &self,
+        name: &str,
+        first: &ScalarValue,
+        last: &ScalarValue,
+    ) -> Result<(LogicalPlan, Vec<String>)> {
+        if self.view.head().is_from_rocklake() {
+            bail!(
+                Unsupported,
+                "RockLake keeps neither true row ids nor all deletes, so its lakes have no change feed"
+            );
+        }
+        let first = first_snapshot_of(&self.view, first.clone()).await?;
+        let last = snapshot_of(&self.view, None, last.clone()).await?;
+        let (inserted, spellings) =
+            self.scan_lake(self.named_table(name, Selection::Inserted(first..=last)).await?)?;
+        let (deleted, _) =
+            self.scan_lake(self.named_table(name, Selection::Deleted(first..=last)).await?)?;
+        let feed = |name: &str| Ok(if name == "inserted" { &inserted } else { &deleted }.clone());
+        Ok((self.plan_template(CHANGES, Scope::default(), feed)?, spellings))
+    }
+
+    async fn named_table(&self, name: &str, selection: Selection) -> Result<LakeTable> {
+        let directory: Arc<_> = self.view.directory(selection.last_snapshot()).await?;
+        match self.find(&parse_name(name)?, &directory)? {
+            Target::Lake(relation) => self.lake_table(&directory, relation, selection).await,
+            Target::BuiltIn(_) => bail!(Invalid, "{name} is not one of the lake's tables"),
+        }
+    }
+}
+
+/// Not a fault: a statement's columns can depend on its parameters.
+pub fn awaiting_values() -> Error {
+    Error::new(ErrorKind::NotReady, "a table function's parameters have no values yet")
+}
+
+fn text(value: &ScalarValue) -> Result<&str> {
+    value.try_as_str().flatten().ok_or_else(|| error!(Invalid, "{value} is not a name in quotes"))
+}

@@ -1,0 +1,108 @@
+//! Which table a name of one, two or three parts means.
+
+use super::{Binder, information_schema};
+use crate::catalog::directory::{Directory, Relation};
+use crate::engine::EngineOptions;
+use crate::error::{Result, bail};
+use crate::format::tables::{self, Table};
+use crate::sql::system::reports;
+
+pub const DEFAULT_SCHEMA: &str = "main";
+
+#[derive(Clone, Copy)]
+pub enum Target<'a> {
+    BuiltIn(BuiltIn),
+    Lake(&'a Relation),
+}
+
+#[derive(Clone, Copy)]
+pub enum BuiltIn {
+    Stored(&'static Table),
+    Report(&'static str),
+    Information(&'static str),
+}
+
+impl BuiltIn {
+    pub fn all() -> impl Iterator<Item = Self> {
+        let stored = tables::specified().iter().map(|table| Self::Stored(table));
+        stored
+            .chain(reports::NAMES.map(Self::Report))
+            .chain(information_schema::NAMES.map(Self::Information))
+    }
+
+    pub fn schema(self, options: &EngineOptions) -> &str {
+        match self {
+            Self::Stored(_) | Self::Report(_) => &options.metadata_schema,
+            Self::Information(_) => information_schema::SCHEMA,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Stored(table) => table.name,
+            Self::Report(name) | Self::Information(name) => name,
+        }
+    }
+}
+
+impl Binder {
+    /// A stored table under its bare name, if no directory is needed to tell.
+    pub fn find_stored(&self, name: &[String]) -> Option<&'static Table> {
+        match name {
+            [bare] if self.settings.schema.is_none() => stored(bare),
+            _ => None,
+        }
+    }
+
+    pub fn find<'a>(&self, name: &[String], directory: &'a Directory) -> Result<Target<'a>> {
+        if let Some(table) = self.find_stored(name) {
+            return Ok(Target::BuiltIn(BuiltIn::Stored(table)));
+        }
+        let catalog = &self.engine.options.name;
+        let current = self.settings.schema.as_deref().unwrap_or(DEFAULT_SCHEMA);
+        let is_catalog = |part: &String| part.eq_ignore_ascii_case(catalog);
+        let (schemas, table): (&[&str], _) = match name {
+            [table] => (&[current, DEFAULT_SCHEMA], table),
+            [first, table] if is_catalog(first) => (&[first, current, DEFAULT_SCHEMA], table),
+            [schema, table] => (&[schema], table),
+            [first, schema, table] if is_catalog(first) => (&[schema], table),
+            [other, _, _] => {
+                bail!(NotFound, "catalog {other} does not exist; this one is {catalog}")
+            }
+            _ => bail!(Invalid, "{} has too many parts for a table's name", name.join(".")),
+        };
+        for schema in schemas {
+            let own = BuiltIn::all().find(|built_in| {
+                built_in.name().eq_ignore_ascii_case(table)
+                    && built_in.schema(&self.engine.options).eq_ignore_ascii_case(schema)
+            });
+            match (own, directory.find(schema, table)) {
+                (Some(built_in), None) => return Ok(Target::BuiltIn(built_in)),
+                (None, Some(relation)) => return Ok(Target::Lake(relation)),
+                (None, None) => {}
+                (Some(_), Some(_)) => bail!(
+                    NotReady,
+                    "both the lake and Lakeflight have a {schema}.{table}; start the server with \
+                     another --metadata-schema"
+                ),
+            }
+        }
+        if let Some(table) = stored(table).filter(|_| name.len() == 1) {
+            return Ok(Target::BuiltIn(BuiltIn::Stored(table)));
+        }
+        let elsewhere = directory.relations.iter().find(|r| r.name.eq_ignore_ascii_case(table));
+        let hint = elsewhere.map_or("SHOW TABLES lists those that do".to_owned(), |relation| {
+            format!("there is a {}", directory.full_name(relation))
+        });
+        bail!(
+            NotFound,
+            "table {} does not exist at snapshot {}; {hint}",
+            name.join("."),
+            directory.snapshot
+        )
+    }
+}
+
+fn stored(name: &str) -> Option<&'static Table> {
+    tables::specified().iter().copied().find(|table| table.name.eq_ignore_ascii_case(name))
+}

@@ -1,0 +1,139 @@
+//! The snapshot that `AT (...)` or `SET snapshot` asks for.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType, Schema, TimeUnit};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::logical_expr::{self, LogicalPlan, LogicalPlanBuilder};
+use datafusion::sql::planner::SqlToRel;
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArg, FunctionArgExpr, FunctionArguments, TableVersion,
+};
+
+use super::Binder;
+use super::planner_context::{Context, Relations, Scope};
+use crate::catalog::View;
+use crate::error::{Result, bail, error};
+use crate::types::UTC;
+
+pub enum Moment {
+    Version,
+    Timestamp,
+}
+
+impl Binder {
+    /// `None` if it waits for a parameter.
+    pub async fn snapshot_of_clause(&self, clause: &TableVersion) -> Result<Option<i64>> {
+        let Some((moment, expr)) = at_clause(clause) else {
+            bail!(
+                Invalid,
+                "{clause} is not supported; write AT (VERSION => 7) or AT (TIMESTAMP => '2026-01-01')"
+            );
+        };
+        match self.constant(expr)? {
+            Some(value) => Ok(Some(snapshot_of(&self.view, Some(moment), value).await?)),
+            None => Ok(None),
+        }
+    }
+
+    /// The value of an expression that reads no table; `None` if it waits for a parameter.
+    pub fn constant(&self, sql: &Expr) -> Result<Option<ScalarValue>> {
+        let nothing = DFSchema::empty();
+        let context = Context::new(self, Scope::default(), Relations::default());
+        let planned =
+            SqlToRel::new(&context).sql_to_expr(sql.clone(), &nothing, &mut self.planner_context());
+        let planned = planned.map_err(|_| error!(Invalid, "{sql} is not a constant"))?;
+        let mut waits = false;
+        let filled = planned.transform_up(|expr| {
+            let logical_expr::Expr::Placeholder(parameter) = &expr else {
+                return Ok(Transformed::no(expr));
+            };
+            let value = self
+                .parameters
+                .as_ref()
+                .and_then(|all| all.get(super::parameters::index(&parameter.id)?));
+            waits |= value.is_none();
+            Ok(Transformed::yes(logical_expr::lit(value.cloned().unwrap_or(ScalarValue::Null))))
+        })?;
+        if waits {
+            return Ok(None);
+        }
+        let is_literal = matches!(filled.data, logical_expr::Expr::Literal(..));
+        let select = LogicalPlanBuilder::empty(true).project([filled.data])?.build()?;
+        // Only the optimizer knows the value of `now()`.
+        let select = if is_literal { select } else { self.state.optimize(&select)? };
+        let LogicalPlan::Projection(select) = select else {
+            bail!(Invalid, "{sql} is not a constant");
+        };
+        let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+        let one_row =
+            RecordBatch::try_new_with_options(Arc::new(Schema::empty()), vec![], &one_row)?;
+        let value = self
+            .state
+            .create_physical_expr(select.expr[0].clone(), &nothing)?
+            .evaluate(&one_row)?;
+        Ok(Some(ScalarValue::try_from_array(&value.into_array(1)?, 0)?))
+    }
+}
+
+pub fn at_clause(clause: &TableVersion) -> Option<(Moment, &Expr)> {
+    let TableVersion::Function(Expr::Function(call)) = clause else { return None };
+    let FunctionArguments::List(list) = &call.args else { return None };
+    let [FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), .. }] = &list.args[..]
+    else {
+        return None;
+    };
+    match (
+        call.name.to_string().to_ascii_lowercase().as_str(),
+        name.value.to_ascii_lowercase().as_str(),
+    ) {
+        ("at", "version") => Some((Moment::Version, value)),
+        ("at", "timestamp") => Some((Moment::Timestamp, value)),
+        _ => None,
+    }
+}
+
+pub async fn snapshot_of(view: &View, moment: Option<Moment>, value: ScalarValue) -> Result<i64> {
+    match point(moment, value)? {
+        Point::Version(version) => view.check_snapshot(version).await,
+        Point::Time(micros) => view.snapshot_at(micros).await,
+    }
+}
+
+/// As [`snapshot_of`], for the start of a range: a time means the first snapshot at or after it.
+pub async fn first_snapshot_of(view: &View, value: ScalarValue) -> Result<i64> {
+    match point(None, value)? {
+        Point::Version(version) => view.check_snapshot(version).await,
+        Point::Time(micros) => view.snapshot_from(micros).await,
+    }
+}
+
+enum Point {
+    Version(i64),
+    /// Microseconds since 1970.
+    Time(i64),
+}
+
+/// With no `moment`, a whole number is a version and anything else a time. Times are in UTC
+/// unless they say otherwise.
+fn point(moment: Option<Moment>, value: ScalarValue) -> Result<Point> {
+    let data_type = value.data_type();
+    let text = value.cast_to(&DataType::Utf8).map(|text| text.to_string()).unwrap_or_default();
+    let version = text.trim().trim_end_matches(".0").parse().ok();
+    match (moment, version) {
+        (Some(Moment::Version) | None, Some(version)) => Ok(Point::Version(version)),
+        (Some(Moment::Version), None) => bail!(Invalid, "a version is a whole number, not {text}"),
+        _ => {
+            let is_time = data_type.is_string()
+                || matches!(data_type, DataType::Timestamp(..) | DataType::Date32);
+            match value.cast_to(&DataType::Timestamp(TimeUnit::Microsecond, Some(UTC.into()))) {
+                Ok(ScalarValue::TimestampMicrosecond(Some(micros), _)) if is_time => {
+                    Ok(Point::Time(micros))
+                }
+                _ => bail!(Invalid, "{text} is not a time such as '2026-01-01 12:00:00'"),
+            }
+        }
+    }
+}

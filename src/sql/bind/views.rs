@@ -1,0 +1,94 @@
+//! The lake's views, planned with DuckDB's meaning or not at all.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+
+use super::Binder;
+use super::planner_context::Scope;
+use crate::catalog::directory::{Directory, Relation, ViewText};
+use crate::engine::Settings;
+use crate::error::{Error, ErrorKind, Result, bail};
+use crate::sql::functions::view_functions;
+use crate::sql::parse::{duckdb_view, parse_query};
+use crate::types::quote_name;
+
+const MAX_VIEW_DEPTH: usize = 32;
+/// Views that each use the one before twice would double at every level.
+const MAX_PLAN_NODES: usize = 5000;
+
+impl Binder {
+    /// The plan, and its columns' names as the view spells them.
+    pub async fn plan_view(
+        &self,
+        directory: &Arc<Directory>,
+        relation: &Relation,
+        text: &ViewText,
+    ) -> Result<(LogicalPlan, Vec<String>)> {
+        let schema = Some(directory.schema_of(relation).name.clone());
+        let inner = Self {
+            settings: Settings { schema, snapshot: Some(directory.snapshot) },
+            parameters: Some(Arc::new([])),
+            view_depth: self.view_depth + 1,
+            ..self.clone()
+        };
+        inner.plan_view_text(text).await.map_err(|error| {
+            let kind = match error.kind {
+                ErrorKind::Invalid | ErrorKind::NotFound | ErrorKind::ReadOnly => {
+                    ErrorKind::Unsupported
+                }
+                kind => kind,
+            };
+            match self.view_depth {
+                0 => Error { kind, ..error }
+                    .context(format_args!("view {} cannot be read", directory.full_name(relation))),
+                _ => error,
+            }
+        })
+    }
+
+    async fn plan_view_text(&self, text: &ViewText) -> Result<(LogicalPlan, Vec<String>)> {
+        if self.view_depth > MAX_VIEW_DEPTH {
+            bail!(Unsupported, "it refers to itself, or to views over {MAX_VIEW_DEPTH} deep");
+        }
+        if let Some(other) = text.dialect.as_deref().filter(|d| !d.eq_ignore_ascii_case("duckdb")) {
+            bail!(Unsupported, "it is written in the dialect {other}");
+        }
+        let sql = text.sql.replace("{DUCKLAKE_CATALOG}", &quote_name(&self.engine.options.name));
+        let (statement, mut labels) = parse_query(&sql, duckdb_view::translate)?;
+        let functions = view_functions();
+        let plan = self
+            .plan_statement(statement, Scope { functions, float_division: true }, &mut labels)
+            .await?;
+        let mut nodes = 0;
+        plan.apply_with_subqueries(|_| {
+            nodes += 1;
+            Ok(if nodes > MAX_PLAN_NODES {
+                TreeNodeRecursion::Stop
+            } else {
+                TreeNodeRecursion::Continue
+            })
+        })?;
+        if nodes > MAX_PLAN_NODES {
+            bail!(Unsupported, "with the views that it uses, it has over {MAX_PLAN_NODES} steps");
+        }
+
+        let mut aliases =
+            duckdb_view::column_aliases(text.column_aliases.as_deref().unwrap_or_default())?
+                .into_iter();
+        let (mut spellings, mut outputs) = (Vec::<String>::new(), Vec::new());
+        for (position, column) in plan.schema().columns().into_iter().enumerate() {
+            let label = aliases.next().unwrap_or_else(|| labels.label(position, &column.name));
+            // DuckDB numbers a name that comes again.
+            let mut candidates =
+                std::iter::once(label.clone()).chain((1..).map(|n| format!("{label}_{n}")));
+            let is_free =
+                |name: &String| !spellings.iter().any(|taken| taken.eq_ignore_ascii_case(name));
+            let spelling = candidates.find(is_free).unwrap_or_default();
+            outputs.push(Expr::from(column).alias(spelling.to_ascii_lowercase()));
+            spellings.push(spelling);
+        }
+        Ok((LogicalPlanBuilder::from(plan).project(outputs)?.build()?, spellings))
+    }
+}

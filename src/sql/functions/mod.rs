@@ -1,0 +1,10 @@
+//! The functions that Lakeflight adds to DataFusion's, or replaces.
+pub mod casts;
+mod in_views;
+mod scalar;
+pub mod sliding;
+mod sum;
+
+pub use in_views::view_functions;
+pub use scalar::function;
+pub use sum::{checked_sum, sum_of_subtotals};

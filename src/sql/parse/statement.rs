@@ -1,0 +1,257 @@
+//! Parses one statement and decides what kind it is.
+
+use datafusion::sql::sqlparser::ast::{
+    self, DescribeAlias, Expr, ObjectName, Query, Reset, Set, ShowStatementFilter,
+    ShowStatementFilterPosition, ShowStatementOptions, Use, Value,
+};
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
+
+use super::clauses::{normalize, read_only};
+use super::dialect::LakeDialect;
+use super::labels::Labels;
+use super::tokens::{Tokens, keyword, tokenize};
+use super::{limits, name_parts};
+use crate::error::{Result, bail, error};
+use crate::types::quote_text;
+
+/// The parser counts several levels for a bracket, and one for a prefix such as `NOT`. The limits
+/// that users meet are on brackets and on the levels of an expression.
+const MAX_PARSER_DEPTH: usize = 1500;
+
+#[derive(Debug)]
+pub struct Parsed {
+    pub statement: Statement,
+    pub parameters: usize,
+    pub labels: Labels,
+}
+
+#[derive(Debug)]
+pub enum Statement {
+    /// A query, or `EXPLAIN` of one.
+    Query(Box<ast::Statement>),
+    DescribeQuery(Box<ast::Statement>),
+    DescribeTable(Vec<String>),
+    Command(Command),
+}
+
+/// A statement that gives no rows.
+#[derive(Debug)]
+pub enum Command {
+    /// NULL means the newest.
+    SetSnapshot(Box<Expr>),
+    Use(Vec<String>),
+    ResetSchema,
+    ResetAll,
+    /// Transactions are read committed, so beginning or ending one changes nothing.
+    Transaction,
+}
+
+impl Parsed {
+    pub fn is_command(&self) -> bool {
+        matches!(self.statement, Statement::Command(_))
+    }
+}
+
+pub fn parse(sql: &str) -> Result<Parsed> {
+    let (mut statement, parameters) = parse_bounded(sql)?;
+    let mut labels = Labels::default();
+    let command = Statement::Command;
+    let statement = match &mut statement {
+        ast::Statement::Query(query) => {
+            labels = Labels::of(query);
+            normalize(query)?;
+            Statement::Query(Box::new(statement))
+        }
+        ast::Statement::Explain { statement: inner, describe_alias, .. } => {
+            let ast::Statement::Query(query) = inner.as_mut() else {
+                bail!(ReadOnly, "only a query can be explained; Lakeflight is read-only");
+            };
+            let describes = *describe_alias != DescribeAlias::Explain;
+            if describes {
+                labels = Labels::of(query);
+            }
+            normalize(query)?;
+            match describes {
+                true => Statement::DescribeQuery(inner.clone()),
+                false => Statement::Query(Box::new(statement)),
+            }
+        }
+        ast::Statement::ExplainTable { table_name, .. } => {
+            Statement::DescribeTable(name_parts(table_name)?)
+        }
+        ast::Statement::ShowColumns { show_options, .. } => match shown(show_options)? {
+            (Some(table), None) => Statement::DescribeTable(table),
+            _ => bail!(Invalid, "write SHOW COLUMNS FROM table"),
+        },
+        ast::Statement::ShowTables { show_options, .. } => {
+            return show(TABLES, "table_schema", "table_name", show_options);
+        }
+        ast::Statement::ShowSchemas { show_options, .. } => {
+            return show(SCHEMAS, "catalog_name", "schema_name", show_options);
+        }
+        ast::Statement::ShowDatabases { .. } | ast::Statement::ShowCatalogs { .. } => {
+            return parse("SELECT current_database() AS catalog_name");
+        }
+        ast::Statement::Set(Set::SingleAssignment { variable, values, .. })
+            if values.len() == 1 =>
+        {
+            command(set(variable, values.remove(0))?)
+        }
+        ast::Statement::Reset(reset) => command(match &reset.reset {
+            Reset::ConfigurationParameter(name) => set(name, Expr::value(Value::Null))?,
+            Reset::ALL | Reset::SessionAuthorization => Command::ResetAll,
+        }),
+        ast::Statement::Use(
+            Use::Object(name) | Use::Schema(name) | Use::Catalog(name) | Use::Database(name),
+        ) => command(Command::Use(name_parts(name)?)),
+        ast::Statement::StartTransaction { modes, .. }
+        | ast::Statement::Set(Set::SetTransaction { modes, snapshot: None, .. }) => {
+            modes.iter().try_for_each(check_transaction_mode)?;
+            command(Command::Transaction)
+        }
+        ast::Statement::Commit { .. } | ast::Statement::Rollback { savepoint: None, .. } => {
+            command(Command::Transaction)
+        }
+        _ => bail!(
+            Unsupported,
+            "this statement is not supported; Lakeflight runs queries, EXPLAIN, DESCRIBE, SHOW \
+             TABLES, SHOW SCHEMAS, USE and SET snapshot"
+        ),
+    };
+    Ok(Parsed { statement, parameters, labels })
+}
+
+/// Parses a view's text. `translate` sees the query as it was written.
+pub fn parse_query(
+    sql: &str,
+    translate: impl FnOnce(&mut Query) -> Result<()>,
+) -> Result<(ast::Statement, Labels)> {
+    let (ast::Statement::Query(mut query), 0) = parse_bounded(sql)? else {
+        bail!(Invalid, "its text is not a plain query");
+    };
+    let labels = Labels::of(&query);
+    translate(&mut query)?;
+    normalize(&mut query)?;
+    Ok((ast::Statement::Query(query), labels))
+}
+
+fn parse_bounded(sql: &str) -> Result<(ast::Statement, usize)> {
+    let Tokens { tokens, parameters } = tokenize(sql)?;
+    let first = tokens.iter().find(|token| token.token != Token::SemiColon);
+    if first.is_some_and(|first| is_write(keyword(first))) {
+        return Err(read_only());
+    }
+    let parser = Parser::new(&LakeDialect).with_recursion_limit(MAX_PARSER_DEPTH);
+    let mut parser = parser.with_tokens_with_locations(tokens);
+    let mut statements = parser.parse_statements()?;
+    // The parser stops without a word at a stray END.
+    parser.expect_token(&Token::EOF)?;
+    let statement = statements.pop().ok_or_else(|| error!(Invalid, "the statement is empty"))?;
+    if !statements.is_empty() {
+        bail!(Invalid, "the text holds several statements; send one at a time");
+    }
+    limits::check_size(&statement)?;
+    Ok((statement, parameters))
+}
+
+/// Judged by the first word, so that a write in a syntax that we lack is still called a write.
+fn is_write(first: Keyword) -> bool {
+    use Keyword::*;
+    matches!(
+        first,
+        ALTER
+            | ANALYZE
+            | ATTACH
+            | CALL
+            | COMMENT
+            | COPY
+            | CREATE
+            | DELETE
+            | DETACH
+            | DROP
+            | EXPORT
+            | GRANT
+            | INSERT
+            | INSTALL
+            | LOAD
+            | MERGE
+            | OPTIMIZE
+            | RENAME
+            | REPLACE
+            | REVOKE
+            | TRUNCATE
+            | UNLOAD
+            | UPDATE
+            | VACUUM
+    )
+}
+
+fn check_transaction_mode(mode: &ast::TransactionMode) -> Result<()> {
+    use ast::TransactionIsolationLevel::{ReadCommitted, ReadUncommitted};
+    match mode {
+        ast::TransactionMode::IsolationLevel(ReadCommitted | ReadUncommitted) => Ok(()),
+        ast::TransactionMode::IsolationLevel(level) => bail!(
+            Unsupported,
+            "transactions are read committed, not {level}; to hold still, use SET snapshot"
+        ),
+        ast::TransactionMode::AccessMode(ast::TransactionAccessMode::ReadOnly) => Ok(()),
+        ast::TransactionMode::AccessMode(_) => Err(read_only()),
+    }
+}
+
+fn set(variable: &ObjectName, value: Expr) -> Result<Command> {
+    let words = match &value {
+        Expr::Identifier(word) => Some(vec![word.value.clone()]),
+        Expr::CompoundIdentifier(words) => Some(words.iter().map(|w| w.value.clone()).collect()),
+        Expr::Value(literal) => literal.value.clone().into_string().map(|text| vec![text]),
+        _ => None,
+    };
+    let is_default = match &value {
+        Expr::Identifier(word) => {
+            word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default")
+        }
+        other => *other == Expr::value(Value::Null),
+    };
+    let variable = name_parts(variable)?.join(".").to_ascii_lowercase();
+    Ok(match (variable.as_str(), words) {
+        ("snapshot", _) if is_default => Command::SetSnapshot(Expr::value(Value::Null).into()),
+        ("snapshot", Some(words)) => {
+            Command::SetSnapshot(Expr::value(Value::SingleQuotedString(words.join("."))).into())
+        }
+        ("snapshot", None) => Command::SetSnapshot(value.into()),
+        ("schema" | "search_path", _) if is_default => Command::ResetSchema,
+        ("schema" | "search_path", Some(words)) => Command::Use(words),
+        ("schema" | "search_path", None) => bail!(Invalid, "write SET schema = 'name'"),
+        _ => bail!(Invalid, "{variable} is not a setting; a session has snapshot and schema"),
+    })
+}
+
+const TABLES: &str =
+    "SELECT table_catalog, table_schema, table_name, table_type FROM information_schema.tables";
+const SCHEMAS: &str = "SELECT schema_name FROM information_schema.schemata";
+
+fn show(select: &str, parent: &str, name: &str, options: &ShowStatementOptions) -> Result<Parsed> {
+    let (within, pattern) = shown(options)?;
+    let within = within.and_then(|mut parts| parts.pop()).map_or("true".into(), |within| {
+        format!("lower({parent}) = lower({})", quote_text(&within))
+    });
+    let pattern = quote_text(pattern.unwrap_or("%"));
+    parse(&format!("{select} WHERE {within} AND {name} ILIKE {pattern} ORDER BY {parent}, {name}"))
+}
+
+/// The name after `FROM`, and the pattern after `LIKE`.
+fn shown(options: &ShowStatementOptions) -> Result<(Option<Vec<String>>, Option<&str>)> {
+    use ShowStatementFilter::{ILike, Like, NoKeyword};
+    use ShowStatementFilterPosition::{Infix, Suffix};
+    let within = options.show_in.as_ref().and_then(|within| within.parent_name.as_ref());
+    let pattern = options.filter_position.as_ref().map(|(Infix(filter) | Suffix(filter))| filter);
+    let is_plain = options.starts_with.is_none() && options.limit.is_none();
+    let pattern = match pattern {
+        None if is_plain => None,
+        Some(Like(text) | ILike(text) | NoKeyword(text)) if is_plain => Some(text.as_str()),
+        _ => bail!(Unsupported, "SHOW takes FROM and LIKE; for more, query information_schema"),
+    };
+    Ok((within.map(name_parts).transpose()?, pattern))
+}

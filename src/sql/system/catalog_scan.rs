@@ -1,0 +1,338 @@
+//! The physical scan of a stored table: key ranges, then visibility, filters and projection.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{SortOptions, filter_record_batch};
+use arrow::datatypes::{Int64Type, Schema, SchemaRef};
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{ScalarValue, Statistics};
+use datafusion::datasource::source::DataSource;
+use datafusion::error::Result as EngineResult;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::projection::ProjectionExprs;
+use datafusion::physical_expr::{
+    EquivalenceProperties, Partitioning, PhysicalExpr, PhysicalSortExpr,
+};
+use datafusion::physical_plan::DisplayFormatType;
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+
+use super::catalog_table::CatalogTable;
+use super::key_ranges::KeyPlan;
+use super::matching;
+use super::subtotals::Runs;
+use crate::catalog::{Held, Piece, visibility};
+use crate::error::{Result, bail};
+use crate::format::key::KeyRange;
+use crate::format::tables::SNAPSHOT;
+use crate::types::checked_cast;
+
+/// Fewer rows than this are not worth a partition of their own.
+const MIN_PARTITION_ROWS: usize = 32_768;
+/// The planner's guess at a text value.
+const TEXT_BYTES: usize = 32;
+/// And at the files of a table.
+const RUN_ROWS: usize = 100;
+
+/// Picks a scan's rows and columns out of a batch of the whole table.
+pub struct Sieve {
+    pub source: CatalogTable,
+    /// The `outputs` projected columns, and then those that only filters need.
+    pub columns: Vec<usize>,
+    pub read: SchemaRef,
+    pub outputs: usize,
+    /// What the scan gives instead of columns.
+    pub runs: Option<Runs>,
+    /// Filters that run on every row.
+    pub safe: Vec<Arc<dyn PhysicalExpr>>,
+    /// Filters that run in turn, each on the rows still left.
+    pub risky: Vec<Arc<dyn PhysicalExpr>>,
+}
+
+pub struct CatalogScan {
+    sieve: Arc<Sieve>,
+    schema: SchemaRef,
+    ranges: Vec<KeyRange>,
+    /// What was cached at planning.
+    cached: Held,
+    /// What [`Self::hold`] loaded, if that was not everything.
+    loaded: OnceLock<Held>,
+    rows_scanned: usize,
+    partitions: usize,
+    ordering: Vec<PhysicalSortExpr>,
+    limit: Option<usize>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl Sieve {
+    fn keeps_all(&self) -> bool {
+        let Self { source, safe, risky, .. } = self;
+        self.runs.is_none()
+            && source.snapshot.is_none()
+            && source.owners.is_none()
+            && safe.is_empty()
+            && risky.is_empty()
+    }
+
+    fn sift(&self, whole: &RecordBatch) -> Result<RecordBatch> {
+        let table = self.source.table;
+        let arrays = self.columns.iter().zip(self.read.fields()).map(|(&at, field)| {
+            match whole.column(at) {
+                same if same.data_type() == field.data_type() => Ok(same.clone()),
+                text => checked_cast(text, field.data_type()),
+            }
+        });
+        let count = RecordBatchOptions::new().with_row_count(Some(whole.num_rows()));
+        let mut rows = RecordBatch::try_new_with_options(
+            self.read.clone(),
+            arrays.collect::<Result<_>>()?,
+            &count,
+        )?;
+        let mut masks: Vec<BooleanBuffer> = Vec::new();
+        masks.extend(self.source.snapshot.map(|at| visibility(table, whole, at).into_parts().0));
+        if let Some(owners) = &self.source.owners {
+            let ids = whole.column(table.key_positions()[0]).as_primitive::<Int64Type>();
+            let mut last = (None, false);
+            masks.push(BooleanBuffer::collect_bool(ids.len(), |row| {
+                let id = ids.is_valid(row).then(|| ids.value(row));
+                if id != last.0 {
+                    last = (id, id.is_some_and(|id| owners.values().binary_search(&id).is_ok()));
+                }
+                last.1
+            }));
+        }
+        for filter in &self.safe {
+            masks.push(matching(filter.as_ref(), &rows)?.into_parts().0);
+        }
+        let mut mask = masks.into_iter().reduce(|a, b| &a & &b).map(BooleanArray::from);
+        if let Some(runs) = &self.runs {
+            if !self.risky.is_empty() {
+                bail!(Internal, "subtotals were planned under a filter that can fail");
+            }
+            return runs.total(whole, mask.map(|mask| mask.into_parts().0));
+        }
+        for filter in &self.risky {
+            if let Some(mask) = &mask {
+                rows = filter_record_batch(&rows, mask)?;
+            }
+            mask = Some(matching(filter.as_ref(), &rows)?);
+        }
+        let rows = rows.project(&(0..self.outputs).collect::<Vec<_>>())?;
+        Ok(mask.map_or(Ok(rows.clone()), |mask| filter_record_batch(&rows, &mask))?)
+    }
+}
+
+impl CatalogScan {
+    pub fn new(
+        sieve: Sieve,
+        keys: KeyPlan,
+        limit: Option<usize>,
+        max_partitions: usize,
+    ) -> Result<Self> {
+        let source = &sieve.source;
+        let cached = source.view.cached(&keys.ranges)?;
+        let rows_scanned = source.estimate(&keys.ranges, &cached);
+        let max_partitions = if limit.is_some() { 1 } else { max_partitions };
+        Ok(Self {
+            schema: match &sieve.runs {
+                Some(runs) => runs.schema.clone(),
+                None => Arc::new(Schema::new(&sieve.read.fields()[..sieve.outputs])),
+            },
+            ordering: key_order(&sieve, keys.fixed_parts, &cached),
+            partitions: (rows_scanned / MIN_PARTITION_ROWS).clamp(1, max_partitions),
+            sieve: Arc::new(sieve),
+            ranges: keys.ranges,
+            cached,
+            loaded: OnceLock::new(),
+            rows_scanned,
+            limit,
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
+    }
+
+    /// Loads the ranges, so that no later commit can fail the scan. A scan with a limit reads as
+    /// it goes instead.
+    pub async fn hold(&self) -> Result<()> {
+        if self.limit.is_none() && !self.cached.is_complete() {
+            let CatalogTable { view, table, .. } = &self.sieve.source;
+            let _ = self.loaded.set(view.hold(table, &self.ranges).await?);
+        }
+        Ok(())
+    }
+
+    fn batches(&self, partition: usize) -> BoxStream<'static, Result<RecordBatch>> {
+        let CatalogTable { view, table, .. } = self.sieve.source.clone();
+        let held = self.loaded.get().unwrap_or(&self.cached);
+        let counter = |name| MetricBuilder::new(&self.metrics).counter(name, partition);
+        let keys_read = counter("keys_read");
+        if partition == 0 {
+            keys_read.add(held.keys_read);
+            counter("cache_hits").add(held.cache_hits);
+        }
+        let pieces = view.split_unread(table, held.pieces.clone());
+        let own = pieces.into_iter().skip(partition).step_by(self.partitions);
+        let whole = stream::iter(own).flat_map(move |piece| match piece {
+            Piece::Rows(rows) => stream::iter([Ok(rows)]).boxed(),
+            Piece::Unread(range) => {
+                let keys_read = keys_read.clone();
+                view.stream(table, range)
+                    .inspect_ok(move |rows| keys_read.add(rows.num_rows()))
+                    .boxed()
+            }
+        });
+        let sieve = self.sieve.clone();
+        // Cached rows never wait, so a long report would otherwise keep its thread from other queries.
+        let shares_thread = self.rows_scanned > MIN_PARTITION_ROWS;
+        let whole = whole.then(move |rows| async move {
+            if shares_thread {
+                tokio::task::yield_now().await;
+            }
+            rows
+        });
+        let sifted = whole.map(move |whole| sieve.sift(&whole?)).boxed();
+        let wanted = self.limit.unwrap_or(usize::MAX);
+        let limited = stream::try_unfold((sifted, wanted), |(mut sifted, wanted)| async move {
+            while wanted > 0
+                && let Some(rows) = sifted.try_next().await?
+            {
+                if let count @ 1.. = rows.num_rows().min(wanted) {
+                    return Ok(Some((rows.slice(0, count), (sifted, wanted - count))));
+                }
+            }
+            Ok(None)
+        });
+        limited.boxed()
+    }
+
+    /// The number of rows, where the cache or the hot key proves it.
+    fn exact_rows(&self) -> Option<usize> {
+        let CatalogTable { view, table, .. } = &self.sieve.source;
+        let is_counted = view.head().hot.summary(table).is_some() && self.is_whole_table();
+        let is_known = self.sieve.keeps_all() && (self.cached.is_complete() || is_counted);
+        is_known.then(|| self.rows_scanned.min(self.limit.unwrap_or(usize::MAX)))
+    }
+
+    fn is_whole_table(&self) -> bool {
+        self.ranges == [self.sieve.source.table.range(&[])]
+    }
+}
+
+/// Keys put NULL first and `ORDER BY` puts it last, so the order is declared as the latter where
+/// the rows are at hand and have none.
+fn key_order(sieve: &Sieve, fixed_parts: usize, cached: &Held) -> Vec<PhysicalSortExpr> {
+    let table = sieve.source.table;
+    let order = table.key_positions()[fixed_parts..].iter().map_while(|&position| {
+        let output = sieve.columns[..sieve.outputs].iter().position(|&column| column == position)?;
+        let lacks_nulls = |piece: &Piece| matches!(piece, Piece::Rows(rows) if rows.column(position).null_count() == 0);
+        let nulls_first = !cached.pieces.iter().all(lacks_nulls);
+        let column = Arc::new(Column::new(table.columns[position].name, output));
+        Some(PhysicalSortExpr::new(column, SortOptions { descending: false, nulls_first }))
+    });
+    order.collect()
+}
+
+impl DataSource for CatalogScan {
+    fn open(
+        &self,
+        partition: usize,
+        _: Arc<TaskContext>,
+    ) -> EngineResult<SendableRecordBatchStream> {
+        let batches = self.batches(partition).err_into();
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema.clone(), batches)))
+    }
+
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{self:?}")
+    }
+
+    fn output_partitioning(&self) -> Partitioning {
+        Partitioning::UnknownPartitioning(self.partitions)
+    }
+
+    fn eq_properties(&self) -> EquivalenceProperties {
+        EquivalenceProperties::new_with_orderings(self.schema.clone(), [self.ordering.clone()])
+    }
+
+    fn partition_statistics(&self, partition: Option<usize>) -> EngineResult<Arc<Statistics>> {
+        let mut statistics = Statistics::new_unknown(&self.schema);
+        let parts = if partition.is_some() { self.partitions } else { 1 };
+        let exact = self.exact_rows().filter(|_| parts == 1);
+        let run_rows = if self.sieve.runs.is_some() { RUN_ROWS } else { 1 };
+        let guess = Precision::Inexact(self.rows_scanned.div_ceil(run_rows) / parts);
+        statistics.num_rows = exact.map_or(guess, Precision::Exact);
+        let CatalogTable { view, table, .. } = &self.sieve.source;
+        // A commit records the greatest snapshot id in the hot key.
+        let knows_newest = **table == SNAPSHOT
+            && exact.is_some_and(|rows| rows > 0)
+            && self.is_whole_table()
+            && self.limit.is_none()
+            && !view.head().is_from_rocklake();
+        let mut row_bytes = 0;
+        for (column, field) in statistics.column_statistics.iter_mut().zip(self.schema.fields()) {
+            let width = field.data_type().primitive_width().unwrap_or(TEXT_BYTES);
+            column.byte_size = guess.map(|rows| rows * width);
+            row_bytes += width;
+            if knows_newest && field.name() == "snapshot_id" {
+                column.max_value =
+                    Precision::Exact(ScalarValue::from(view.head().current_snapshot()));
+            }
+        }
+        statistics.total_byte_size = guess.map(|rows| rows * row_bytes);
+        Ok(Arc::new(statistics))
+    }
+
+    fn metrics(&self) -> ExecutionPlanMetricsSet {
+        self.metrics.clone()
+    }
+
+    fn with_fetch(&self, _: Option<usize>) -> Option<Arc<dyn DataSource>> {
+        None
+    }
+
+    fn fetch(&self) -> Option<usize> {
+        None
+    }
+
+    fn try_swapping_with_projection(
+        &self,
+        _: &ProjectionExprs,
+    ) -> EngineResult<Option<Arc<dyn DataSource>>> {
+        Ok(None)
+    }
+
+    fn apply_expressions(
+        &self,
+        visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> EngineResult<TreeNodeRecursion>,
+    ) -> EngineResult<TreeNodeRecursion> {
+        use datafusion::common::tree_node::TreeNodeIterator;
+        self.sieve.safe.iter().chain(&self.sieve.risky).apply_until_stop(visit)
+    }
+}
+
+impl fmt::Debug for CatalogScan {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Sieve { source, safe, risky, .. } = self.sieve.as_ref();
+        let ranges: Vec<_> = self.ranges.iter().take(4).map(KeyRange::to_string).collect();
+        write!(f, "CatalogScan table={}, keys={}", source.table.name, ranges.join(" "))?;
+        match self.ranges.len() {
+            0 => write!(f, "none")?,
+            1..=4 => {}
+            count => write!(f, " and {} more", count - 4)?,
+        }
+        match source.snapshot {
+            Some(snapshot) => write!(f, ", snapshot={snapshot}")?,
+            None => write!(f, ", snapshot=all")?,
+        }
+        let columns: Vec<_> =
+            self.schema.fields().iter().map(|field| field.name().as_str()).collect();
+        write!(f, ", columns=[{}]", columns.join(", "))?;
+        safe.iter().chain(risky).try_for_each(|filter| write!(f, ", filter={filter}"))?;
+        self.limit.map_or(Ok(()), |limit| write!(f, ", limit={limit}"))
+    }
+}

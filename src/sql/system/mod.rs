@@ -1,0 +1,74 @@
+//! What a query can read besides the lake's own tables.
+
+mod catalog_scan;
+mod catalog_table;
+pub mod column_stats;
+mod key_ranges;
+mod lookups;
+pub mod reports;
+pub mod subtotals;
+
+pub use catalog_scan::CatalogScan;
+pub use catalog_table::{CatalogTable, cannot_fail};
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::datatypes::{Field, Schema};
+use datafusion::catalog::{MemTable, Session, TableProvider};
+use datafusion::common::DFSchema;
+use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
+use datafusion::logical_expr::physical_planning_context::PhysicalPlanningContext;
+use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
+
+use crate::error::Result;
+
+pub fn batch_of<'a>(columns: impl IntoIterator<Item = (&'a str, ArrayRef)>) -> Result<RecordBatch> {
+    let field = |(name, array): (&str, ArrayRef)| {
+        (Field::new(name, array.data_type().clone(), true), array)
+    };
+    let (fields, arrays): (Vec<_>, Vec<_>) = columns.into_iter().map(field).unzip();
+    Ok(RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays)?)
+}
+
+pub fn in_memory(rows: RecordBatch) -> Result<Arc<dyn TableProvider>> {
+    Ok(Arc::new(MemTable::try_new(rows.schema(), vec![vec![rows]])?))
+}
+
+/// The filter's types are settled already.
+pub fn compile(
+    session: &dyn Session,
+    filter: Expr,
+    schema: &Schema,
+) -> Result<Arc<dyn PhysicalExpr>> {
+    let schema = DFSchema::try_from(schema.clone())?;
+    let (properties, context) = (session.execution_props(), PhysicalPlanningContext::default());
+    Ok(create_physical_expr(&unnormalize_col(filter), &schema, properties, &context)?)
+}
+
+/// The rows for which `filter` is true, with no NULLs.
+pub fn matching(filter: &dyn PhysicalExpr, rows: &RecordBatch) -> Result<BooleanArray> {
+    let verdicts = filter.evaluate(rows)?.into_array(rows.num_rows())?;
+    let verdicts = crate::types::checked_cast(&verdicts, &arrow::datatypes::DataType::Boolean)?;
+    Ok(match verdicts.null_count() {
+        0 => verdicts.as_boolean().clone(),
+        _ => arrow::compute::prep_null_mask_filter(verdicts.as_boolean()),
+    })
+}
+
+/// A subquery's value is not known until the query runs.
+pub fn can_run_in_scan(filter: &Expr) -> bool {
+    use datafusion::common::tree_node::TreeNode;
+    let is_late = |expr: &Expr| {
+        Ok(matches!(
+            expr,
+            Expr::ScalarSubquery(_)
+                | Expr::InSubquery(_)
+                | Expr::Exists(_)
+                | Expr::SetComparison(_)
+                | Expr::OuterReferenceColumn(..)
+        ))
+    };
+    !filter.is_volatile() && !filter.exists(is_late).unwrap_or(true)
+}
