@@ -3,9 +3,9 @@
 
 use arrow::datatypes::{DataType, Field};
 
+use crate::format::kv_batch::KvBatch;
 use crate::format::proto::{CommitRecord, HotKey};
-use crate::format::record_batch::RecordBatch;
-use crate::format::{envelope, key, lift, row, system, tables};
+use crate::format::{envelope, from_rocklake, key, row, system, tables};
 use crate::lake::scan::puffin::read_vectors;
 use crate::types::Column;
 use crate::types::column::scalar_type;
@@ -28,7 +28,7 @@ fn keys(bytes: &[u8]) {
     }
     assert!(bytes.starts_with(&key::prefix(0, parts)[1..]));
     assert!(key::after_prefix(bytes).as_slice() > bytes);
-    lift::indexed_file(bytes);
+    from_rocklake::indexed_file(bytes);
 }
 
 /// The first byte picks a table, the second says how many of the rest are the key.
@@ -40,8 +40,10 @@ fn envelope(bytes: &[u8]) {
         if let Ok(cells) = row::decode(table.columns, value) {
             assert_eq!(row::decode(table.columns, &row::encode(table.columns, &cells)), Ok(cells));
         }
-        let _ =
-            (table.decode(key, value), table.old.as_ref().map(|old| old.lift(table, key, value)));
+        let _ = (
+            table.decode(key, value),
+            table.old.as_ref().map(|old| old.convert(table, key, value)),
+        );
         let _ = (system::decode_version(value), system::decode_counter(value));
         let _ = (
             system::decode_message::<HotKey>(value),
@@ -51,12 +53,12 @@ fn envelope(bytes: &[u8]) {
 }
 
 fn record_batch(bytes: &[u8]) {
-    let _ = RecordBatch::decode(bytes);
+    let _ = KvBatch::decode(bytes);
     // With a true length and checksum in front, the bytes reach the records.
     let (length, checksum) = (bytes.len() as u32 + 5, crc32c::crc32c(bytes));
     let sealed = [&length.to_le_bytes()[..], &[0], &checksum.to_le_bytes(), bytes].concat();
-    if let Ok(batch) = RecordBatch::decode(&sealed) {
-        assert_eq!(RecordBatch::decode(&batch.encode()), Ok(batch));
+    if let Ok(batch) = KvBatch::decode(&sealed) {
+        assert_eq!(KvBatch::decode(&batch.encode()), Ok(batch));
     }
 }
 

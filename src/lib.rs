@@ -28,6 +28,8 @@ mod access;
 
 mod sql;
 
+mod engine;
+
 mod sync;
 
 mod admin;
@@ -40,7 +42,6 @@ pub use cli::main;
 #[doc(hidden)]
 pub use metering::MeteredAllocator;
 
-mod engine;
 #[cfg(any(test, feature = "fuzzing"))]
 #[doc(hidden)]
 pub mod fuzz;

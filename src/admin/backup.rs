@@ -10,8 +10,8 @@ use crate::catalog::entries::Entries;
 use crate::catalog::tally::{Counters, Tally};
 use crate::error::{Error, Result, bail, error};
 use crate::format::key::KeyRange;
+use crate::format::kv_batch::KvBatch;
 use crate::format::proto::HotKey;
-use crate::format::record_batch::RecordBatch;
 use crate::format::{Change, Fault, system, tables};
 use crate::store::{Location, Reader};
 use crate::sync::Progress;
@@ -96,7 +96,7 @@ async fn write_state(
 
 struct BatchWriter<'a> {
     file: &'a mut File,
-    batch: RecordBatch,
+    batch: KvBatch,
     bytes: usize,
     records: u64,
 }
@@ -107,7 +107,7 @@ impl<'a> BatchWriter<'a> {
             (system::CURRENT_FORMAT as i16, (rand::random::<u64>() >> 1).cast_signed());
         Self {
             file,
-            batch: RecordBatch { schema_id, writer_id, sequence: 0, records: Vec::new() },
+            batch: KvBatch { schema_id, writer_id, sequence: 0, records: Vec::new() },
             bytes: 0,
             records: 0,
         }

@@ -8,8 +8,8 @@ use std::path::Path;
 use crate::catalog::{read_format, read_hot_key};
 use crate::error::{Error, Result, bail, error};
 use crate::format::Change;
+use crate::format::kv_batch::{BatchFault, KvBatch, batch_size};
 use crate::format::proto::{HotKey, RestorePosition};
-use crate::format::record_batch::{BatchFault, RecordBatch, batch_size};
 use crate::format::system::{self, Format};
 use crate::store::{Location, Reader, WriteMode, Writer, check_change, has_store};
 use crate::sync::Progress;
@@ -43,7 +43,7 @@ pub async fn restore(
 
     progress.begin(batches.unsigned_abs().into());
     let mut reading = Batches::open(file)?;
-    while let Some(RecordBatch { sequence, mut records, writer_id: found, .. }) = reading.next()? {
+    while let Some(KvBatch { sequence, mut records, writer_id: found, .. }) = reading.next()? {
         if found != writer_id {
             bail!(Changed, "{} was replaced during the restore", file.display());
         }
@@ -128,7 +128,7 @@ impl<'a> Batches<'a> {
         Ok((self.writer_id.unwrap_or_default(), self.next_sequence, hot))
     }
 
-    fn next(&mut self) -> Result<Option<RecordBatch>> {
+    fn next(&mut self) -> Result<Option<KvBatch>> {
         while let Some(batch) = self.read()? {
             if *self.writer_id.get_or_insert(batch.writer_id) != batch.writer_id {
                 return Err(self.damaged(0, "a batch is from another backup"));
@@ -170,7 +170,7 @@ impl<'a> Batches<'a> {
         }
     }
 
-    fn read(&mut self) -> Result<Option<RecordBatch>> {
+    fn read(&mut self) -> Result<Option<KvBatch>> {
         self.offsets.0 = self.offsets.1;
         let mut bytes = Vec::new();
         self.read_up_to(4, &mut bytes)?;
@@ -186,7 +186,7 @@ impl<'a> Batches<'a> {
             return Err(self.damaged(bytes.len(), "it is cut short in the middle of a batch"));
         }
         self.offsets.1 += size as u64;
-        RecordBatch::decode(&bytes).map(Some).map_err(|fault| self.faulty(fault))
+        KvBatch::decode(&bytes).map(Some).map_err(|fault| self.faulty(fault))
     }
 
     fn read_up_to(&mut self, size: usize, bytes: &mut Vec<u8>) -> Result<()> {

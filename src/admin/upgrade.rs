@@ -1,15 +1,15 @@
 //! Adopts a RockLake catalog in place: stamps the version, then moves its rows to today's tags.
 //!
-//! Readers lift whatever has not moved yet, and each group of rows moves in one commit, so every
+//! Readers convert whatever has not moved yet, and each group of rows moves in one commit, so every
 //! state on the way reads the same, and a run that was killed goes on from any of them.
 
 use crate::catalog::Head;
-use crate::catalog::entries::lift_range;
+use crate::catalog::entries::convert_range;
 use crate::catalog::tally::Tally;
 use crate::error::Result;
 use crate::format::Change;
+use crate::format::from_rocklake::{FILE_INDEX_TAG, indexed_file};
 use crate::format::key::{self, KeyRange};
-use crate::format::lift::{FILE_INDEX_TAG, indexed_file};
 use crate::format::system::Format;
 use crate::format::tables::{self, DATA_FILE, Table};
 use crate::store::{Location, Reader, WriteMode, Writer};
@@ -79,7 +79,7 @@ async fn move_table(
         upgraded.damaged += 1;
         Ok(())
     };
-    let groups = lift_range(reader, table, &table.range(&[]), count_damage).await?;
+    let groups = convert_range(reader, table, &table.range(&[]), count_damage).await?;
     let mut changes = Vec::new();
     for (group, rows) in groups {
         // Where both tags hold a row, the new tag wins.

@@ -8,27 +8,27 @@ use crate::error::Result;
 use crate::format::key::{self, KeyRange};
 use crate::format::row::{self, Cell};
 use crate::format::tables::{self, OldLayout, Table};
-use crate::format::{Fault, lift};
+use crate::format::{Fault, from_rocklake};
 use crate::store::{Reader, Scan};
 
 pub enum Entries {
     Stored(Box<Scan>),
     /// RockLake's key order is not always ours, so its rows are sorted in memory.
-    Lifted(std::vec::IntoIter<(Bytes, Bytes)>),
+    Converted(std::vec::IntoIter<(Bytes, Bytes)>),
 }
 
 /// A RockLake row in today's form, beside the key that it is stored under.
-pub struct LiftedRow {
+pub struct ConvertedRow {
     pub old_key: Bytes,
     pub value: Vec<u8>,
 }
 
-/// Lifted rows by their new key less its ordinal, each group in ordinal order.
-pub type LiftedGroups = BTreeMap<Vec<u8>, Vec<LiftedRow>>;
+/// Converted rows by their new key less its ordinal, each group in ordinal order.
+pub type ConvertedGroups = BTreeMap<Vec<u8>, Vec<ConvertedRow>>;
 
 impl Entries {
     /// Once this returns, later commits no longer affect the entries. `on_fault` gets the key of
-    /// each RockLake row that cannot be lifted, and decides whether that ends the read.
+    /// each RockLake row that cannot be converted, and decides whether that ends the read.
     pub async fn open(
         reader: &Reader,
         table: &'static Table,
@@ -40,44 +40,44 @@ impl Entries {
         if !has_rocklake_rows {
             return Ok(Self::Stored(Box::new(stored)));
         }
-        let mut lifted = lift_range(reader, table, range, on_fault).await?;
+        let mut converted = convert_range(reader, table, range, on_fault).await?;
         let mut entries = Vec::new();
         while let Some((key, value)) = stored.next().await? {
             // Where both tags hold a row, the new tag wins.
-            lifted.remove(key::group(&key));
+            converted.remove(key::group(&key));
             entries.push((key, value));
         }
-        for (group, rows) in lifted {
+        for (group, rows) in converted {
             for (ordinal, row) in (0..).zip(rows) {
                 entries.push((key::with_ordinal(group.clone(), ordinal).into(), row.value.into()));
             }
         }
         entries.sort_by(|a, b| a.0.cmp(&b.0));
-        Ok(Self::Lifted(entries.into_iter()))
+        Ok(Self::Converted(entries.into_iter()))
     }
 
     #[inline]
     pub async fn next(&mut self) -> Result<Option<(Bytes, Bytes)>> {
         match self {
             Self::Stored(scan) => scan.next().await,
-            Self::Lifted(entries) => Ok(entries.next()),
+            Self::Converted(entries) => Ok(entries.next()),
         }
     }
 }
 
 /// Lifts the RockLake rows that belong in `range`.
-pub async fn lift_range(
+pub async fn convert_range(
     reader: &Reader,
     table: &'static Table,
     range: &KeyRange,
     mut on_fault: impl FnMut(&[u8], Fault) -> Result<()>,
-) -> Result<LiftedGroups> {
-    let mut groups = LiftedGroups::new();
+) -> Result<ConvertedGroups> {
+    let mut groups = ConvertedGroups::new();
     let Some(old) = &table.old else { return Ok(groups) };
     let mut missing = MissingColumns { reader, table, table_ids: None };
     let mut scan = reader.scan(&old.covering(range)).await?;
     while let Some((old_key, value)) = scan.next().await? {
-        let mut cells = match old.lift(table, &old_key, &value) {
+        let mut cells = match old.convert(table, &old_key, &value) {
             Ok(cells) => cells,
             Err(fault) => {
                 on_fault(&old_key, fault)?;
@@ -88,7 +88,7 @@ pub async fn lift_range(
         let group = table.group_key(&cells);
         if range.contains(&group) {
             let value = row::encode(table.columns, &cells);
-            groups.entry(group).or_default().push(LiftedRow { old_key, value });
+            groups.entry(group).or_default().push(ConvertedRow { old_key, value });
         }
     }
     for rows in groups.values_mut() {
@@ -118,7 +118,7 @@ impl MissingColumns<'_> {
     ) -> Result<()> {
         let table = self.table;
         let at = |name| table.position(name).unwrap_or_default();
-        if let Some((parent, join)) = lift::table_id_source(table)
+        if let Some((parent, join)) = from_rocklake::table_id_source(table)
             && cells[at("table_id")] == Cell::Null
         {
             if self.table_ids.is_none() {
@@ -131,7 +131,7 @@ impl MissingColumns<'_> {
             let id = cells[at("snapshot_id")].int().unwrap_or_default();
             let key = [&[0x02][..], &id.to_be_bytes()].concat();
             let Some(snapshot) = self.reader.get(&key).await? else { return Ok(()) };
-            let authorship = match lift::snapshot_authorship(&snapshot) {
+            let authorship = match from_rocklake::snapshot_authorship(&snapshot) {
                 Ok(authorship) => authorship,
                 Err(fault) => return on_fault(&key, fault),
             };

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use super::batch::{BATCH_ROWS, BatchBuilder};
 use super::cache::Priority;
 use super::entries::{Entries, report};
-use super::view::View;
+use super::state::CatalogState;
 use crate::error::{Error, Result};
 use crate::format::key::{self, KeyRange};
 use crate::format::tables::Table;
@@ -17,7 +17,7 @@ const BATCH_BYTES: usize = 16 << 20;
 const YIELD_ROWS: usize = 512;
 
 pub struct Load {
-    view: View,
+    state: CatalogState,
     table: &'static Table,
     entries: Entries,
     /// What is still to be read.
@@ -36,21 +36,21 @@ pub struct Loaded {
 
 impl Load {
     pub async fn open(
-        view: View,
+        state: CatalogState,
         table: &'static Table,
         range: KeyRange,
         priority: Priority,
     ) -> Result<Self> {
-        let catalog = &view.catalog;
-        let has_old_rows = view.head.hot.has_rocklake_rows;
+        let catalog = &state.catalog;
+        let has_old_rows = state.head.hot.has_rocklake_rows;
         let fail = |key: &[u8], fault| Err(report(&fault, table, key));
         let entries = Entries::open(&catalog.reader, table, &range, has_old_rows, fail).await;
-        // The entries are of a state between the view's and the one that this refresh finds.
+        // The entries are of a state between the query's and the one that this refresh finds.
         catalog.refresh().await?;
-        catalog.state.lock().check_unchanged(view.serial, &range)?;
+        catalog.latest.lock().check_unchanged(state.serial, &range)?;
         let entries = entries?;
         let (lookahead, fault) = (None, None);
-        Ok(Self { view, table, entries, rest: range, lookahead, fault, priority, loaded_bytes: 0 })
+        Ok(Self { state, table, entries, rest: range, lookahead, fault, priority, loaded_bytes: 0 })
     }
 
     pub fn into_rest(self) -> Option<KeyRange> {
@@ -103,11 +103,11 @@ impl Load {
     }
 
     fn offer(&mut self, range: KeyRange, rows: RecordBatch) -> bool {
-        if self.loaded_bytes > self.view.hot_bytes() {
+        if self.loaded_bytes > self.state.hot_bytes() {
             self.priority = self.priority.min(Priority::Bulk);
         }
-        let mut state = self.view.catalog.state.lock();
-        state.check_unchanged(self.view.serial, &range).is_ok()
-            && state.cache.insert(self.table, range, rows, self.priority)
+        let mut latest = self.state.catalog.latest.lock();
+        latest.check_unchanged(self.state.serial, &range).is_ok()
+            && latest.cache.insert(self.table, range, rows, self.priority)
     }
 }

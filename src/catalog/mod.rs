@@ -1,22 +1,22 @@
-//! The catalog as Arrow: decoded rows, their cache, MVCC visibility, and one consistent view.
+//! The catalog as Arrow: decoded rows, their cache, MVCC visibility, and one consistent state.
 //!
-//! A SlateDB reader only moves forward, and two of its scans can straddle a commit. So a [`View`]
-//! remembers the state at which it began, the catalog logs the key ranges that later commits
+//! A SlateDB reader only moves forward, and two of its scans can straddle a commit. So a [`CatalogState`]
+//! remembers the commit at which it began, the catalog logs the key ranges that later commits
 //! touch, and a read of a touched range fails with `Changed` instead of mixing two states.
 
 mod batch;
 mod cache;
 mod columns;
-pub mod directory;
 pub mod entries;
 mod head;
 mod load;
+pub mod namespace;
 pub mod paths;
 mod retry;
 mod rows;
 mod snapshots;
+mod state;
 pub mod tally;
-mod view;
 mod watch;
 
 pub use batch::arrow_schema;
@@ -25,7 +25,7 @@ pub use columns::column_trees;
 pub use head::{Head, read_format, read_hot_key};
 pub use retry::{ATTEMPTS, retry_if_changed};
 pub use rows::{Row, Rows, is_versioned, visibility};
-pub use view::{Held, View};
+pub use state::{CatalogState, Held};
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock, Weak};
@@ -38,7 +38,7 @@ use crate::format::key::KeyRange;
 use crate::store::{Location, Reader};
 use cache::Cache;
 
-/// How many commits a view can fall behind before all of its reads count as changed.
+/// How many commits a state can fall behind before all of its reads count as changed.
 const LOGGED_COMMITS: usize = 256;
 
 const CATCH_UP_WAIT: Duration = Duration::from_secs(10);
@@ -69,13 +69,13 @@ impl Default for CatalogOptions {
 pub struct Catalog {
     reader: Arc<Reader>,
     options: CatalogOptions,
-    state: Mutex<State>,
-    /// Lets one task at a time bring `state` up to the reader's.
+    latest: Mutex<Latest>,
+    /// Lets one task at a time bring `latest` up to the reader's.
     refreshing: tokio::sync::Mutex<()>,
     /// A lock for each range being loaded, so that concurrent first queries share one load.
     loading: Mutex<HashMap<Vec<u8>, Weak<tokio::sync::Mutex<()>>>>,
-    directories: Mutex<directory::Recent>,
-    /// The last time at which the store is known to have had nothing newer than `state`.
+    namespaces: Mutex<namespace::Recent>,
+    /// The last time at which the store is known to have had nothing newer than `latest`.
     newest_at: tokio::sync::watch::Sender<Instant>,
     /// Set if this process copies the catalog from a source.
     follower: OnceLock<Arc<dyn CatchUp>>,
@@ -84,7 +84,7 @@ pub struct Catalog {
 }
 
 /// The cache always holds rows of `head`'s state.
-struct State {
+struct Latest {
     head: Arc<Head>,
     /// Counts the heads that this process has seen.
     serial: u64,
@@ -100,15 +100,15 @@ impl Catalog {
         let reader = Arc::new(Reader::open(location, options.poll).await?);
         let head = Head::read(&reader).await.map_err(|error| error.context(location))?;
         let cache = Cache::new(options.cache_bytes);
-        let state = State { head: Arc::new(head), serial: 0, touched: VecDeque::new(), cache };
+        let latest = Latest { head: Arc::new(head), serial: 0, touched: VecDeque::new(), cache };
         let poll = options.poll;
         let catalog = Arc::new(Self {
             reader: reader.clone(),
             options,
-            state: Mutex::new(state),
+            latest: Mutex::new(latest),
             refreshing: tokio::sync::Mutex::new(()),
             loading: Mutex::default(),
-            directories: Mutex::default(),
+            namespaces: Mutex::default(),
             newest_at: tokio::sync::watch::Sender::new(opened_at),
             follower: OnceLock::new(),
             lost: tokio::sync::watch::Sender::new(None),
@@ -118,9 +118,9 @@ impl Catalog {
     }
 
     /// The newest state known, for one query.
-    pub fn view(self: &Arc<Self>) -> View {
-        let state = self.state.lock();
-        View { catalog: self.clone(), head: state.head.clone(), serial: state.serial }
+    pub fn state(self: &Arc<Self>) -> CatalogState {
+        let latest = self.latest.lock();
+        CatalogState { catalog: self.clone(), head: latest.head.clone(), serial: latest.serial }
     }
 
     /// The time since the store was last seen to have nothing newer.
@@ -159,32 +159,32 @@ impl Catalog {
     }
 
     pub fn cached_bytes(&self) -> usize {
-        self.state.lock().cache.used()
+        self.latest.lock().cache.used()
     }
 
     /// Catches up with whatever the reader can see by now.
     pub async fn refresh(&self) -> Result<()> {
-        let head = self.state.lock().head.clone();
+        let head = self.latest.lock().head.clone();
         if head.is_current(&self.reader).await? {
             return Ok(());
         }
         let _alone = self.refreshing.lock().await;
-        let old = self.state.lock().head.clone();
+        let old = self.latest.lock().head.clone();
         if old.is_current(&self.reader).await? {
             return Ok(());
         }
         let new = Head::read(&self.reader).await?;
         let touched = new.touched_since(&old, &self.reader).await?;
-        let mut state = self.state.lock();
+        let mut latest = self.latest.lock();
         for range in &touched {
-            state.cache.forget(range);
+            latest.cache.forget(range);
         }
-        if state.touched.len() == LOGGED_COMMITS {
-            state.touched.pop_front();
+        if latest.touched.len() == LOGGED_COMMITS {
+            latest.touched.pop_front();
         }
-        state.touched.push_back(touched);
-        state.serial += 1;
-        state.head = Arc::new(new);
+        latest.touched.push_back(touched);
+        latest.serial += 1;
+        latest.head = Arc::new(new);
         Ok(())
     }
 
@@ -200,7 +200,7 @@ impl Catalog {
     }
 }
 
-impl State {
+impl Latest {
     /// Fails if `range` may differ between the head numbered `serial` and the current one.
     fn check_unchanged(&self, serial: u64, range: &KeyRange) -> Result<()> {
         let behind = usize::try_from(self.serial - serial).unwrap_or(usize::MAX);

@@ -2,11 +2,12 @@
 
 use chrono::DateTime;
 
-use super::{Row, View};
+use super::Row;
+use super::state::CatalogState;
 use crate::error::{Result, bail};
 use crate::format::tables::SNAPSHOT;
 
-impl View {
+impl CatalogState {
     /// Fails, naming the readable range, unless snapshot `id` exists and is retained.
     pub async fn check_snapshot(&self, id: i64) -> Result<i64> {
         let (floor, current) = (self.head.retention_floor(), self.head.current_snapshot());

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use include_dir::{Dir, include_dir};
 
 use super::arguments::ServerFlags;
-use super::maintain::import;
 use super::output::say;
 use super::serve::{bind, in_memory, serve};
 use crate::error::{Result, error};
 use crate::source::{Source, SourceOptions};
+use crate::sync::import;
 
 static LAKE: Dir = include_dir!("$CARGO_MANIFEST_DIR/examples/demo/lake");
 

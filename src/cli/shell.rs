@@ -8,7 +8,6 @@ use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use super::arguments::{ClientTlsFlags, ResultFormat, SqlArguments};
-use super::maintain::import;
 use super::output::{closed, print_result, say};
 use super::progress::Bar;
 use super::serve::{in_memory, open_engine};
@@ -19,6 +18,7 @@ use crate::flight::client::{Client, ClientTls, is_server_url};
 use crate::flight::tls::{Certificates, Key};
 use crate::source::Source;
 use crate::sql::parse::{is_complete, split_script};
+use crate::sync::import;
 
 const HISTORY_FILE: &str = ".lakeflight_history";
 const HELP: &str = "End each statement with a semicolon. Try SHOW TABLES; and leave with Ctrl-D.";

@@ -31,14 +31,14 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use parking_lot::Mutex;
 
-use crate::catalog::{Catalog, View};
+use crate::catalog::{Catalog, CatalogState};
 use crate::error::Result;
 use crate::lake::Storage;
 use crate::lake::losses::find_losses;
 use crate::sql::analyze::{CheckArithmetic, CompareIntervals, WidenOperands, whole_months};
 use crate::sql::functions::checked_sum;
-use crate::sql::optimize::brief;
 use crate::sql::optimize::early_totals::EarlyTotals;
+use crate::sql::optimize::fast_path;
 use crate::sql::optimize::spilling::SortForJoins;
 use crate::sql::optimize::yielding::YieldAroundJoins;
 use crate::sql::thread_safe::ThreadSafe;
@@ -46,7 +46,6 @@ use crate::sql::upstream::{self, CheckSubqueries, MendCalls};
 use crate::types::UTC;
 use jobs::Jobs;
 use queries::Queries;
-use reservation::Reservation;
 
 #[derive(Clone, Debug)]
 pub struct EngineOptions {
@@ -78,8 +77,8 @@ impl Default for EngineOptions {
 /// How a query is run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effort {
-    /// As `Light`, and planned with [few rules](brief).
-    Brief,
+    /// As `Light`, and planned with [few rules](fast_path).
+    FastPath,
     /// On one core, with no exchanges.
     Light,
     /// On every core.
@@ -112,7 +111,7 @@ impl Engine {
         let state = |effort| session_state(effort, &options, &runtime);
         let engine = Arc::new(Self {
             states: ThreadSafe::new([
-                state(Effort::Brief)?,
+                state(Effort::FastPath)?,
                 state(Effort::Light)?,
                 state(Effort::Heavy)?,
                 state(Effort::Spilling)?,
@@ -125,7 +124,7 @@ impl Engine {
             storage: Arc::default(),
             logged_losses: Mutex::default(),
         });
-        engine.log_losses(&engine.catalog.view()).await;
+        engine.log_losses(&engine.catalog.state()).await;
         Ok(engine)
     }
 
@@ -146,25 +145,25 @@ impl Engine {
     }
 
     /// Warns, once each, of what RockLake's record shows that it lost.
-    pub async fn log_losses(&self, view: &View) {
-        let snapshot = view.head().current_snapshot();
-        if !view.head().is_from_rocklake() || self.logged_losses.lock().0 == Some(snapshot) {
+    pub async fn log_losses(&self, catalog: &CatalogState) {
+        let snapshot = catalog.head().current_snapshot();
+        if !catalog.head().is_from_rocklake() || self.logged_losses.lock().0 == Some(snapshot) {
             return;
         }
         // A damaged row has logged itself, and must fail only the queries that need it.
-        let Ok((losses, directory)) =
-            futures::try_join!(find_losses(view, snapshot), view.directory(snapshot))
+        let Ok((losses, namespace)) =
+            futures::try_join!(find_losses(catalog, snapshot), catalog.namespace(snapshot))
         else {
             return;
         };
         let mut logged = self.logged_losses.lock();
         logged.0 = Some(snapshot);
         for (id, warning) in losses {
-            if let Some(position) = directory.position_of(id)
+            if let Some(position) = namespace.position_of(id)
                 && logged.1.insert((id, warning.clone()))
             {
                 tracing::warn!(
-                    table = directory.full_name(&directory.relations[position]),
+                    table = namespace.full_name(&namespace.relations[position]),
                     "{warning}"
                 );
             }
@@ -196,9 +195,9 @@ fn session_state(
     }
     let (mut logical_rules, mut physical_rules) =
         (Optimizer::new().rules, upstream::mend_physical_rules(PhysicalOptimizer::new().rules));
-    if effort == Effort::Brief {
+    if effort == Effort::FastPath {
         options.optimizer.max_passes = 1;
-        (logical_rules, physical_rules) = (brief::logical_rules(), brief::physical_rules());
+        (logical_rules, physical_rules) = (fast_path::logical_rules(), fast_path::physical_rules());
     }
     upstream::mend_logical_rules(&mut logical_rules);
     logical_rules.push(Arc::new(EarlyTotals));

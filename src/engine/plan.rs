@@ -12,7 +12,7 @@ use datafusion::physical_plan::ExecutionPlan;
 use super::jobs::Budget;
 use super::settings::Settings;
 use super::{Effort, Engine};
-use crate::catalog::{View, retry_if_changed};
+use crate::catalog::{CatalogState, retry_if_changed};
 use crate::error::{ErrorKind, Result, bail};
 use crate::sql::bind::listing::{ListedColumn, Listing, columns_of};
 use crate::sql::bind::parameters::{ExpectedTypes, MAX_ROWS};
@@ -43,7 +43,7 @@ pub struct Plan {
     pub request: Request,
     pub schema: SchemaRef,
     pub parsed: ThreadSafe<Arc<Parsed>>,
-    pub view: View,
+    pub catalog: CatalogState,
     pub steps: Vec<Arc<dyn ExecutionPlan>>,
     pub effort: Effort,
     pub budget: Budget,
@@ -83,17 +83,17 @@ impl Request {
 
 impl Plan {
     pub fn snapshot(&self) -> i64 {
-        self.request.settings.snapshot.unwrap_or(self.view.head().current_snapshot())
+        self.request.settings.snapshot.unwrap_or(self.catalog.head().current_snapshot())
     }
 
     pub fn generation(&self) -> u64 {
-        self.view.head().hot.generation
+        self.catalog.head().hot.generation
     }
 
     /// Whether planning again under `settings` would give the same.
     pub fn is_fresh(&self, settings: &Settings) -> bool {
         self.made.elapsed() < FRESH
-            && self.view.is_latest()
+            && self.catalog.is_latest()
             && self.request.settings == *settings
             && !self.is_evicted()
     }
@@ -173,7 +173,7 @@ impl Engine {
     pub fn binder(self: &Arc<Self>, user: &Arc<str>, settings: &Settings) -> Binder {
         Binder {
             engine: self.clone(),
-            view: self.catalog.view(),
+            catalog: self.catalog.state(),
             state: ThreadSafe::new(self.state(Effort::Light)),
             user: user.clone(),
             settings: settings.clone(),
@@ -210,7 +210,7 @@ impl Engine {
             schema,
             parsed: ThreadSafe::new(parsed.clone()),
             budget: budget.clone(),
-            view: binder.view,
+            catalog: binder.catalog,
             steps,
             effort,
             made: Instant::now(),

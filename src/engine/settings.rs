@@ -64,7 +64,7 @@ impl Engine {
         {
             return Ok(None);
         }
-        snapshot_of(&self.catalog.view(), None, value).await.map(Some)
+        snapshot_of(&self.catalog.state(), None, value).await.map(Some)
     }
 
     /// The schema's name as the lake spells it.

@@ -14,8 +14,8 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsAcceptor;
 use tonic::transport::server::Connected;
 
-use super::gathering::Gathering;
 use super::places::{Eviction, Place};
+use super::write_buffer::WriteBuffer;
 
 /// The length of the preface with which every HTTP/2 client begins.
 const PREFACE_BYTES: usize = 24;
@@ -52,12 +52,12 @@ impl Socket {
         let greeting = async {
             let (mut stream, certificate): (Pin<Box<dyn Stream>>, _) = match tls {
                 Some(tls) => {
-                    let stream = tls.accept(Gathering::new(stream)).await?;
+                    let stream = tls.accept(WriteBuffer::new(stream)).await?;
                     let chain = stream.get_ref().1.peer_certificates();
                     let certificate = chain.and_then(|chain| chain.first().cloned());
                     (Box::pin(stream), certificate)
                 }
-                None => (Box::pin(Gathering::new(stream)), None),
+                None => (Box::pin(WriteBuffer::new(stream)), None),
             };
             let mut preface = vec![0; PREFACE_BYTES];
             stream.read_exact(&mut preface).await?;

@@ -103,7 +103,7 @@ pub fn render(service: &Service, lag: Duration) -> String {
         (
             "snapshot",
             "The newest snapshot being served.",
-            engine.catalog.view().head().current_snapshot() as f64,
+            engine.catalog.state().head().current_snapshot() as f64,
         ),
         (
             "lag_seconds",

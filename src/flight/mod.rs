@@ -5,7 +5,6 @@ pub mod client;
 mod connection;
 mod encode;
 mod gate;
-mod gathering;
 mod listener;
 mod messages;
 mod metadata;
@@ -22,5 +21,6 @@ mod tickets;
 pub mod tls;
 pub mod type_info;
 mod upload;
+mod write_buffer;
 
 pub use server::{Lag, Server, ServerOptions};

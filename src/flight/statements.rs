@@ -208,9 +208,9 @@ impl Service {
 
     async fn plan_again(&self, caller: &Caller, ticket: &Ticket, sql: &str) -> Result<Plan> {
         let is_behind = || {
-            let view = self.engine.catalog.view();
-            view.head().hot.generation < ticket.generation
-                || Some(view.head().current_snapshot()) < ticket.snapshot
+            let catalog = self.engine.catalog.state();
+            catalog.head().hot.generation < ticket.generation
+                || Some(catalog.head().current_snapshot()) < ticket.snapshot
         };
         let deadline = tokio::time::Instant::now() + CATCH_UP;
         while is_behind() {

@@ -3,9 +3,9 @@
 
 pub mod envelope;
 pub mod fields;
+pub mod from_rocklake;
 pub mod key;
-pub mod lift;
-pub mod record_batch;
+pub mod kv_batch;
 pub mod row;
 pub mod system;
 pub mod tables;

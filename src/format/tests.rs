@@ -4,7 +4,7 @@ use prost::Message;
 
 use super::fields::{Field, Kind};
 use super::key::{self, KeyRange};
-use super::record_batch::RecordBatch;
+use super::kv_batch::KvBatch;
 use super::row::{self, Cell};
 use super::system::{self, Format};
 use super::tables::{self, DATA_FILE, SNAPSHOT};
@@ -71,9 +71,9 @@ proptest! {
     #[test]
     fn any_changed_byte_fails_a_record_batch(at: prop::sample::Index, flip in 1..=255_u8) {
         let records = vec![Change::put(*b"k1", *b"value"), Change::delete(*b"k2")];
-        let mut bytes = RecordBatch { schema_id: 100, writer_id: 7, sequence: 0, records }.encode();
+        let mut bytes = KvBatch { schema_id: 100, writer_id: 7, sequence: 0, records }.encode();
         *at.get_mut(&mut bytes) ^= flip;
-        prop_assert!(RecordBatch::decode(&bytes).is_err());
+        prop_assert!(KvBatch::decode(&bytes).is_err());
     }
 }
 
@@ -170,9 +170,9 @@ fn a_rocklake_number_beyond_int64_names_its_column() {
         ..Default::default()
     };
     let key = [&[0x0B][..], &1_u64.to_be_bytes(), &2_u64.to_be_bytes()].concat();
-    let lifted =
-        DATA_FILE.old.as_ref().unwrap().lift(&DATA_FILE, &key, &system::encode_message(&file));
-    let error = lifted.unwrap_err().at(DATA_FILE.name, &key);
+    let converted =
+        DATA_FILE.old.as_ref().unwrap().convert(&DATA_FILE, &key, &system::encode_message(&file));
+    let error = converted.unwrap_err().at(DATA_FILE.name, &key);
     assert_eq!(error.kind, ErrorKind::OutOfRange);
     assert!(
         ["ducklake_data_file", "record_count", &hex::encode(&key)]
@@ -191,7 +191,7 @@ fn record_batches_are_those_of_fluss() {
         let bytes =
             |value: &serde_json::Value| value.as_str().map(|digits| hex::decode(digits).unwrap());
         let records = vector["records"].as_array().unwrap().iter();
-        let batch = RecordBatch {
+        let batch = KvBatch {
             schema_id: vector["schema_id"].as_i64().unwrap().try_into().unwrap(),
             writer_id: vector["writer_id"].as_i64().unwrap(),
             sequence: vector["sequence"].as_i64().unwrap().try_into().unwrap(),
@@ -200,6 +200,6 @@ fn record_batches_are_those_of_fluss() {
                 .collect(),
         };
         assert_eq!(Some(batch.encode()), bytes(&vector["bytes"]));
-        assert_eq!(RecordBatch::decode(&batch.encode()), Ok(batch));
+        assert_eq!(KvBatch::decode(&batch.encode()), Ok(batch));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
 use crate::catalog::paths::TablePath;
-use crate::catalog::{Row, View};
+use crate::catalog::{CatalogState, Row};
 use crate::error::{Result, error};
 use crate::format::tables::{DATA_FILE, DELETE_FILE, INLINED_DELETE};
 
@@ -78,16 +78,16 @@ impl DataFile {
 
 /// The files that may hold selected rows, ascending by id.
 pub async fn data_files(
-    view: &View,
+    state: &CatalogState,
     table_id: i64,
     path: &TablePath,
     selection: &Selection,
 ) -> Result<Vec<DataFile>> {
     let id = [table_id];
     let (data, deletes, inlined) = futures::try_join!(
-        view.read(&DATA_FILE, &id),
-        view.read(&DELETE_FILE, &id),
-        view.read(&INLINED_DELETE, &id),
+        state.read(&DATA_FILE, &id),
+        state.read(&DELETE_FILE, &id),
+        state.read(&INLINED_DELETE, &id),
     )?;
     let last = selection.last_snapshot();
     // Change feeds date each delete by its first appearance, so they need ended versions too.

@@ -5,20 +5,20 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use crate::catalog::View;
+use crate::catalog::CatalogState;
 use crate::error::Result;
 use crate::format::tables::{
     DATA_FILE, DELETE_FILE, INLINED_DELETE, INLINED_ROW, SNAPSHOT_CHANGES,
 };
 
 /// A warning for each table id that is affected at `snapshot`.
-pub async fn find_losses(view: &View, snapshot: i64) -> Result<BTreeMap<i64, String>> {
+pub async fn find_losses(state: &CatalogState, snapshot: i64) -> Result<BTreeMap<i64, String>> {
     let mut warnings = BTreeMap::new();
-    if !view.head().is_from_rocklake() {
+    if !state.head().is_from_rocklake() {
         return Ok(warnings);
     }
     let mut notes: BTreeMap<i64, Vec<(i64, &str)>> = BTreeMap::new();
-    let changes = view.read(&SNAPSHOT_CHANGES, &[]).await?;
+    let changes = state.read(&SNAPSHOT_CHANGES, &[]).await?;
     for row in changes.iter() {
         let made_at = row.id("snapshot_id")?;
         for change in row.text("changes_made").unwrap_or_default().split(',') {
@@ -32,7 +32,7 @@ pub async fn find_losses(view: &View, snapshot: i64) -> Result<BTreeMap<i64, Str
         }
     }
     for (table_id, notes) in notes {
-        let found = table_losses(view, table_id, &notes).await?;
+        let found = table_losses(state, table_id, &notes).await?;
         if !found.is_empty() {
             warnings.insert(table_id, found.join("; "));
         }
@@ -40,10 +40,14 @@ pub async fn find_losses(view: &View, snapshot: i64) -> Result<BTreeMap<i64, Str
     Ok(warnings)
 }
 
-async fn table_losses(view: &View, table_id: i64, notes: &[(i64, &str)]) -> Result<Vec<String>> {
+async fn table_losses(
+    state: &CatalogState,
+    table_id: i64,
+    notes: &[(i64, &str)],
+) -> Result<Vec<String>> {
     let id = [table_id];
     let snapshots = async |table, column| -> Result<HashSet<i64>> {
-        Ok(view.read(table, &id).await?.iter().filter_map(|row| row.int(column)).collect())
+        Ok(state.read(table, &id).await?.iter().filter_map(|row| row.int(column)).collect())
     };
     let first_file = snapshots(&DATA_FILE, "begin_snapshot").await?.into_iter().min();
     let files_ended = snapshots(&DATA_FILE, "end_snapshot").await?;

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
 
-use crate::catalog::{Row, View};
+use crate::catalog::{CatalogState, Row};
 use crate::error::Result;
 use crate::format::tables::{FILE_COLUMN_STATS, TABLE_COLUMN_STATS};
 use crate::types::Column;
@@ -45,15 +45,15 @@ impl Statistic {
 
 /// One statistic for each of `file_ids`.
 pub async fn column_statistics(
-    view: &View,
+    state: &CatalogState,
     table_id: i64,
     column: &Column,
     file_ids: impl Iterator<Item = i64>,
 ) -> Result<Vec<Statistic>> {
-    if view.head().is_from_rocklake() {
+    if state.head().is_from_rocklake() {
         return Ok(file_ids.map(|_| Statistic::Missing).collect());
     }
-    let rows = view.read(&FILE_COLUMN_STATS, &[table_id, column.id]).await?;
+    let rows = state.read(&FILE_COLUMN_STATS, &[table_id, column.id]).await?;
     let mut by_file: HashMap<Option<i64>, Vec<Stored>> = HashMap::new();
     for row in rows.iter() {
         by_file.entry(row.int("data_file_id")).or_default().push(Stored::from(row));
@@ -65,13 +65,15 @@ pub async fn column_statistics(
 
 /// How many integers lie within each column's bounds, by column id. These bounds can be too
 /// narrow, so this is for guessing the size of joins only.
-pub async fn integer_spans(view: &View, table_id: i64) -> HashMap<i64, usize> {
-    let Ok(rows) = view.read(&TABLE_COLUMN_STATS, &[table_id]).await else { return HashMap::new() };
+pub async fn integer_spans(state: &CatalogState, table_id: i64) -> HashMap<i64, usize> {
+    let Ok(rows) = state.read(&TABLE_COLUMN_STATS, &[table_id]).await else {
+        return HashMap::new();
+    };
     let span = |row: Row| {
         let [min, max] = ["min_value", "max_value"].map(|name| row.text(name)?.parse::<i64>().ok());
         Some((row.int("column_id")?, usize::try_from(max?.checked_sub(min?)?).ok()? + 1))
     };
-    rows.iter().filter(|_| !view.head().is_from_rocklake()).filter_map(span).collect()
+    rows.iter().filter(|_| !state.head().is_from_rocklake()).filter_map(span).collect()
 }
 
 #[derive(PartialEq)]

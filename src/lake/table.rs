@@ -24,9 +24,9 @@ use super::scan::mapping::NameMapping;
 use super::scan::prune::prune;
 use super::stats::integer_spans;
 use super::storage::Storage;
-use crate::catalog::directory::{Directory, Relation};
+use crate::catalog::namespace::{Namespace, Relation};
 use crate::catalog::paths::TablePath;
-use crate::catalog::{Rows, View, column_trees};
+use crate::catalog::{CatalogState, Rows, column_trees};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::format::tables::{COLUMN, DATA_FILE, DELETE_FILE};
 use crate::types::Column;
@@ -41,10 +41,10 @@ pub struct LakeTable {
     pub id: i64,
     pub name: String,
     pub columns: Arc<[Column]>,
-    pub(super) view: View,
+    pub(super) state: CatalogState,
     pub(super) storage: Arc<Storage>,
     pub(super) selection: Selection,
-    directory: Arc<Directory>,
+    namespace: Arc<Namespace>,
     path: TablePath,
     column_versions: Arc<Rows>,
     schema: SchemaRef,
@@ -70,20 +70,20 @@ pub enum Output {
 }
 
 impl LakeTable {
-    /// `directory` must be that of the selection's last snapshot.
+    /// `namespace` must be that of the selection's last snapshot.
     pub async fn open(
-        view: &View,
+        state: &CatalogState,
         storage: &Arc<Storage>,
-        directory: &Arc<Directory>,
+        namespace: &Arc<Namespace>,
         relation: &Relation,
         selection: Selection,
     ) -> Result<Self> {
-        let name = directory.full_name(relation);
+        let name = namespace.full_name(relation);
         let Some(path) = relation.table_path() else {
             bail!(Invalid, "{name} is a view, not a table")
         };
-        let column_versions = view.read(&COLUMN, &[relation.id]).await?;
-        let columns = column_trees(column_versions.visible_at(directory.snapshot))?;
+        let column_versions = state.read(&COLUMN, &[relation.id]).await?;
+        let columns = column_trees(column_versions.visible_at(namespace.snapshot))?;
         if columns.is_empty() {
             bail!(
                 Corrupt,
@@ -101,10 +101,10 @@ impl LakeTable {
             id: relation.id,
             name,
             columns: columns.into(),
-            view: view.clone(),
+            state: state.clone(),
             storage: storage.clone(),
             selection,
-            directory: directory.clone(),
+            namespace: namespace.clone(),
             path: path.clone(),
             column_versions: Arc::new(column_versions),
             schema: Arc::new(Schema::new(fields)),
@@ -112,7 +112,7 @@ impl LakeTable {
     }
 
     pub async fn files(&self) -> Result<Vec<DataFile>> {
-        data_files(&self.view, self.id, &self.path, &self.selection).await
+        data_files(&self.state, self.id, &self.path, &self.selection).await
     }
 
     /// A file that is missing may have been cleaned up since the query's state, in which case the
@@ -122,7 +122,7 @@ impl LakeTable {
             return error;
         }
         let files = [&DATA_FILE, &DELETE_FILE].map(|table| table.range(&[self.id]));
-        self.view.check_still_true(&files).await.err().unwrap_or(error)
+        self.state.check_still_true(&files).await.err().unwrap_or(error)
     }
 
     pub(super) fn columns_at(&self, snapshot: i64) -> Result<Vec<Column>> {
@@ -164,7 +164,7 @@ impl LakeTable {
             schema: Arc::new(self.schema.project(&projection)?),
             predicate,
             mappings: HashMap::new(),
-            spans: integer_spans(&self.view, self.id).await,
+            spans: integer_spans(&self.state, self.id).await,
         };
         if let Some((column, kind)) = plan.columns().find_map(|c| Some((c, c.unreadable.as_ref()?)))
         {
@@ -186,7 +186,7 @@ impl LakeTable {
         let (columns, mut mappings) = (plan.columns().collect::<Vec<_>>(), HashMap::new());
         for id in files.iter().filter_map(|file| file.mapping_id) {
             if let Entry::Vacant(slot) = mappings.entry(id) {
-                slot.insert(NameMapping::read(&self.view, self.id, id, &columns).await?);
+                slot.insert(NameMapping::read(&self.state, self.id, id, &columns).await?);
             }
         }
         plan.mappings = mappings;
@@ -197,7 +197,7 @@ impl LakeTable {
 
     fn check_reachable(&self, files: &[DataFile]) -> Result<()> {
         let name = &self.name;
-        if self.directory.is_encrypted && !files.is_empty() {
+        if self.namespace.is_encrypted && !files.is_empty() {
             bail!(
                 Unsupported,
                 "the lake is encrypted, and Lakeflight cannot read the files of {name}"
@@ -206,7 +206,7 @@ impl LakeTable {
         let is_relative = |file: &DataFile| {
             !file.file.path.starts_with(['/', '~']) && !file.file.path.contains("://")
         };
-        if self.directory.data_path.is_none() && files.iter().any(is_relative) {
+        if self.namespace.data_path.is_none() && files.iter().any(is_relative) {
             bail!(
                 NotReady,
                 "the catalog does not say where the files of {name} are; set --data-path"

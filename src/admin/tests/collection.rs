@@ -34,9 +34,9 @@ async fn add_row(writer: &mut Writer, id: u64) {
 
 /// A state has as many rows as its snapshot's id.
 async fn checked_snapshot(replica: &Arc<Catalog>) -> Result<u64> {
-    let view = replica.view();
-    let rows = view.read(&TABLE_STATS, &[]).await?.iter().count() as u64;
-    assert_eq!(rows, view.head().hot.current_snapshot_id);
+    let state = replica.state();
+    let rows = state.read(&TABLE_STATS, &[]).await?.iter().count() as u64;
+    assert_eq!(rows, state.head().hot.current_snapshot_id);
     Ok(rows)
 }
 

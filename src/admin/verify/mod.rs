@@ -85,9 +85,9 @@ pub async fn verify(location: &Location, data_path: Option<String>) -> Result<Ve
             CatalogOptions { data_path, cache_bytes: 256 << 20, ..CatalogOptions::default() },
         )
         .await?;
-        let view = catalog.view();
+        let state = catalog.state();
         let mut found = files::check_files(&catalog).await?;
-        for (table_id, loss) in find_losses(&view, view.head().current_snapshot()).await? {
+        for (table_id, loss) in find_losses(&state, state.head().current_snapshot()).await? {
             found
                 .push(Finding::warning("change_without_rows", format!("table {table_id}: {loss}")));
         }

@@ -8,8 +8,8 @@ use super::system_keys::{StoredHead, check_system_keys};
 use crate::catalog::entries::Entries;
 use crate::catalog::tally::Tally;
 use crate::error::Result;
+use crate::format::from_rocklake::{FILE_INDEX_TAG, indexed_file};
 use crate::format::key::{self, KeyRange};
-use crate::format::lift::{FILE_INDEX_TAG, indexed_file};
 use crate::format::proto::{HotKey, Origin};
 use crate::format::system::{self, Format};
 use crate::format::tables::{self, DATA_FILE, Table};
@@ -91,7 +91,7 @@ async fn files_from_index(
             continue;
         };
         let old_key = [old.tag, &ids[0].to_be_bytes(), &ids[1].to_be_bytes()].concat();
-        let cells = match old.lift(&DATA_FILE, &old_key, &value) {
+        let cells = match old.convert(&DATA_FILE, &old_key, &value) {
             Ok(cells) => cells,
             Err(fault) => {
                 damage.insert(index_key.into(), (&DATA_FILE, fault));

@@ -5,7 +5,7 @@ use super::survey::corrupt;
 use crate::catalog::tally::{Counters, Tally, totals};
 use crate::catalog::{Head, read_format};
 use crate::error::{ErrorKind, Result, bail};
-use crate::format::key::{self, KeyRange};
+use crate::format::key::KeyRange;
 use crate::format::proto::{HotKey, Origin};
 use crate::format::system::{self, Format};
 use crate::format::{Change, Fault};

@@ -122,7 +122,7 @@ async fn engine(location: &Location, cache_bytes: usize) -> Arc<Engine> {
 }
 
 async fn catch_up(engine: &Engine, writer: &Writer) {
-    while engine.catalog.view().head().hot.generation < writer.hot_key().generation {
+    while engine.catalog.state().head().hot.generation < writer.hot_key().generation {
         tokio::time::sleep(Duration::from_millis(2)).await;
     }
 }
@@ -255,7 +255,7 @@ async fn a_view_that_is_overtaken_fails_only_where_it_changed() {
     let rows = [1, 2, 2].map(|table_id| [Some(table_id); 5]);
     replace(&mut writer, &[], &rows[..2]).await;
     let engine = engine(&location, 1 << 30).await;
-    let old = engine.catalog.view();
+    let old = engine.catalog.state();
     old.read(&COLUMN, &[]).await.unwrap();
     replace(&mut writer, &rows[..2], &rows).await;
     catch_up(&engine, &writer).await;

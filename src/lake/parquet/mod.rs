@@ -34,7 +34,7 @@ use super::storage::StoredFile;
 use crate::error::{Error, Result, bail, error};
 use crate::types::checked_cast;
 use schema::{arrow_schema, without_intervals};
-use wide_deltas::{self, Run};
+use wide_deltas::Run;
 
 /// The footer's length and the magic.
 const TAIL_BYTES: u64 = 8;

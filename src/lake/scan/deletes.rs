@@ -35,7 +35,7 @@ impl Deletes {
         }
         for file in &data.delete_files {
             let reading = async {
-                let stored = table.storage.file(&table.view, &file.path, file.size)?;
+                let stored = table.storage.file(&table.state, &file.path, file.size)?;
                 match file.format.as_str() {
                     "puffin" => deletes.add_vectors(stored, file).await,
                     "parquet" | "" => deletes.add_parquet(stored, file, context).await,

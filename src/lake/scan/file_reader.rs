@@ -71,7 +71,7 @@ impl FileReader {
         if !matches!(data.file.format.as_str(), "parquet" | "") {
             bail!(Unsupported, "its format {:?} is unknown", data.file.format);
         }
-        let stored = table.storage.file(&table.view, &data.file.path, data.file.size)?;
+        let stored = table.storage.file(&table.state, &data.file.path, data.file.size)?;
         let opening = ParquetFile::open(stored, data.file.footer_size);
         let (parquet, deletes) = futures::try_join!(opening, Deletes::read(table, &data, context))?;
         if parquet.rows() != data.record_count {

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 
 use percent_encoding::percent_decode_str;
 
-use crate::catalog::View;
+use crate::catalog::CatalogState;
 use crate::error::{Result, bail};
 use crate::format::tables::{COLUMN, DATA_FILE, FILE_COLUMN_STATS};
 use crate::types::Column;
@@ -28,26 +28,35 @@ pub struct HiveColumn {
 }
 
 impl HiveColumn {
-    pub async fn read(view: &View, table_id: i64, column: &Column, key: &str) -> Result<Self> {
+    pub async fn read(
+        state: &CatalogState,
+        table_id: i64,
+        column: &Column,
+        key: &str,
+    ) -> Result<Self> {
         let (id, key, type_name) = (column.id, key.to_owned(), column.type_name.clone());
         let mut hive = Self { id, key, type_name, cast_values: HashMap::new() };
-        if !hive.is_text() && !view.head().is_from_rocklake() {
-            for row in view.read(&FILE_COLUMN_STATS, &[table_id, id]).await?.iter() {
+        if !hive.is_text() && !state.head().is_from_rocklake() {
+            for row in state.read(&FILE_COLUMN_STATS, &[table_id, id]).await?.iter() {
                 let value =
                     row.string("min_value").filter(|min| row.text("max_value") == Some(min));
                 hive.cast_values.extend(row.int("data_file_id").zip(value));
             }
-            hive.forget_casts_to_other_types(view, table_id).await?;
+            hive.forget_casts_to_other_types(state, table_id).await?;
         }
         Ok(hive)
     }
 
     /// `k=1.5` was cast to 2 for an integer, but is 1.5 once the column is a double.
-    async fn forget_casts_to_other_types(&mut self, view: &View, table_id: i64) -> Result<()> {
-        let versions = view.read(&COLUMN, &[table_id, self.id]).await?;
+    async fn forget_casts_to_other_types(
+        &mut self,
+        state: &CatalogState,
+        table_id: i64,
+    ) -> Result<()> {
+        let versions = state.read(&COLUMN, &[table_id, self.id]).await?;
         for other in versions.iter().filter(|v| v.text("column_type") != Some(&self.type_name)) {
             let life = other.id("begin_snapshot")?..other.int("end_snapshot").unwrap_or(i64::MAX);
-            for file in view.read(&DATA_FILE, &[table_id]).await?.iter() {
+            for file in state.read(&DATA_FILE, &[table_id]).await?.iter() {
                 if life.contains(&file.id("begin_snapshot")?) {
                     self.cast_values.remove(&file.id("data_file_id")?);
                 }

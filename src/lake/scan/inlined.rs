@@ -43,14 +43,14 @@ pub async fn read_inlined(plan: &ScanPlan) -> Result<Vec<RecordBatch>> {
 /// The rows, and the columns of each layout that they name.
 async fn selected_rows(table: &LakeTable) -> Result<(Vec<InlinedRow>, HashMap<i64, Vec<Column>>)> {
     let id = [table.id];
-    let stored = table.view.read(&INLINED_ROW, &id).await?;
+    let stored = table.state.read(&INLINED_ROW, &id).await?;
     if stored.iter().next().is_none() {
         return Ok(Default::default());
     }
     // DuckLake 0.3 has one list of versions for all tables, with no table id.
     let lake_wide = KeyRange::prefix(key::prefix(SCHEMA_VERSIONS.tag, [None]));
     let versions =
-        table.view.read_ranges(&SCHEMA_VERSIONS, &[lake_wide, SCHEMA_VERSIONS.range(&id)]).await?;
+        table.state.read_ranges(&SCHEMA_VERSIONS, &[lake_wide, SCHEMA_VERSIONS.range(&id)]).await?;
     let versions: HashMap<_, _> =
         versions.iter().map(|row| (row.int("schema_version"), row.int("begin_snapshot"))).collect();
     let (mut rows, mut layouts) = (Vec::new(), HashMap::new());

@@ -4,7 +4,7 @@ use arrow::datatypes::{DataType, Field, Fields};
 use datafusion::parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 use super::hive::{HiveColumn, PathValues};
-use crate::catalog::View;
+use crate::catalog::CatalogState;
 use crate::error::{Result, bail};
 use crate::format::tables::NAME_MAPPING;
 use crate::lake::files::DataFile;
@@ -55,13 +55,13 @@ struct Entry {
 impl NameMapping {
     /// `columns` are those of the table that will be read.
     pub async fn read(
-        view: &View,
+        state: &CatalogState,
         table_id: i64,
         mapping_id: i64,
         columns: &[&Column],
     ) -> Result<Self> {
         let mut entries = Vec::new();
-        for row in view.read(&NAME_MAPPING, &[mapping_id]).await?.iter() {
+        for row in state.read(&NAME_MAPPING, &[mapping_id]).await?.iter() {
             entries.push(Entry {
                 id: row.id("column_id")?,
                 parent: row.int("parent_column"),
@@ -76,7 +76,7 @@ impl NameMapping {
         let mut hive_columns = Vec::new();
         for entry in entries.iter().filter(|entry| entry.is_partition) {
             if let Some(column) = columns.iter().find_map(|column| column.with_id(entry.target)) {
-                hive_columns.push(HiveColumn::read(view, table_id, column, &entry.name).await?);
+                hive_columns.push(HiveColumn::read(state, table_id, column, &entry.name).await?);
             }
         }
         Ok(Self { entries, hive_columns })

@@ -1,4 +1,4 @@
-//! The physical scan of a lake table: deals its files out to partitions, and streams them.
+//! The physical scan of a lake table: assigns its files to partitions, and streams them.
 
 mod bucket;
 mod conform;
@@ -72,7 +72,7 @@ impl LakeScan {
         Self {
             plan: Arc::new(plan),
             files: files.len(),
-            partitions: deal(files, if is_short { 1 } else { max_partitions }),
+            partitions: assign_to_partitions(files, if is_short { 1 } else { max_partitions }),
             inlined,
             rows,
             visible_files,
@@ -95,7 +95,7 @@ fn row_count(plan: &ScanPlan, files: &[DataFile], inlined: &[RecordBatch]) -> Pr
     let is_exact = match plan.table.selection {
         Selection::At(snapshot) => {
             plan.predicate.is_none()
-                && !plan.table.view.head().is_from_rocklake()
+                && !plan.table.state.head().is_from_rocklake()
                 && files.iter().all(|f| f.delete_files.is_empty() && !f.is_partial_at(snapshot))
         }
         Selection::Inserted(_) | Selection::Deleted(_) => false,
@@ -105,29 +105,29 @@ fn row_count(plan: &ScanPlan, files: &[DataFile], inlined: &[RecordBatch]) -> Pr
 }
 
 /// Gives each partition an equal run of bytes, cutting a large file where a run ends.
-fn deal(files: Vec<DataFile>, max_partitions: usize) -> Vec<Vec<Task>> {
+fn assign_to_partitions(files: Vec<DataFile>, max_partitions: usize) -> Vec<Vec<Task>> {
     let costs = files.iter().map(|file| file.file.size.saturating_add(OPEN_COST_BYTES));
     let total = costs.fold(0, u64::saturating_add);
     let count = (total / MIN_PARTITION_BYTES).clamp(1, max_partitions as u64);
     let share = total.div_ceil(count).max(1);
     let mut partitions = vec![Vec::new(); count as usize];
-    let mut dealt: u64 = 0;
+    let mut assigned: u64 = 0;
     for file in files.into_iter().map(Arc::new) {
         let (size, mut start) = (file.file.size, 0);
         loop {
-            let index = (dealt / share).min(count - 1);
-            let room = share - dealt % share;
+            let index = (assigned / share).min(count - 1);
+            let room = share - assigned % share;
             let cuts = size > MIN_PARTITION_BYTES && index < count - 1 && size - start > room;
             let end = if cuts { start + room } else { size };
             let part = (start > 0 || cuts).then_some(start..end);
             partitions[index as usize].push(Task { file: file.clone(), part });
-            dealt = dealt.saturating_add(end - start);
+            assigned = assigned.saturating_add(end - start);
             start = end;
             if !cuts {
                 break;
             }
         }
-        dealt = dealt.saturating_add(OPEN_COST_BYTES);
+        assigned = assigned.saturating_add(OPEN_COST_BYTES);
     }
     partitions
 }

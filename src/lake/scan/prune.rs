@@ -31,7 +31,7 @@ pub async fn prune(
 ) -> Result<Vec<DataFile>> {
     let builder = PruningPredicateBuilder::new().with_file_schema(schema.clone());
     let pruning = builder.with_max_in_list_size(MAX_IN_LIST).build(predicate.clone());
-    let Some(pruning) = pruning.filter(|_| !table.view.head().is_from_rocklake()) else {
+    let Some(pruning) = pruning.filter(|_| !table.state.head().is_from_rocklake()) else {
         return Ok(files);
     };
     let mut facts = Facts { files: &files, columns: HashMap::new() };
@@ -64,7 +64,7 @@ async fn bounds(table: &LakeTable, column: &Column, files: &[DataFile]) -> Resul
     let is_exact =
         !(column.data_type.is_floating() && past_types.iter().any(|t| *t != column.type_name));
     let ids = files.iter().map(|file| file.id);
-    let statistics = column_statistics(&table.view, table.id, column, ids).await?;
+    let statistics = column_statistics(&table.state, table.id, column, ids).await?;
     let from_statistic = |(statistic, file): (Statistic, &DataFile)| match statistic {
         // A registered file's bounds are in its own type's text, and a blob's are not in hex.
         Statistic::Value { .. }
@@ -95,14 +95,14 @@ async fn bounds(table: &LakeTable, column: &Column, files: &[DataFile]) -> Resul
     let mut bounds: Vec<Bounds> = statistics.into_iter().zip(files).map(from_statistic).collect();
 
     let can_bucket = bucket::is_predictable(past_types.iter().map(String::as_str));
-    let keys = table.view.read(&PARTITION_COLUMN, &[table.id]).await?;
+    let keys = table.state.read(&PARTITION_COLUMN, &[table.id]).await?;
     let mut transforms: HashMap<i64, HashMap<i64, &str>> = HashMap::new();
     for key in keys.iter().filter(|key| key.int("column_id") == Some(column.id)) {
         let by_partitioning = transforms.entry(key.id("partition_key_index")?).or_default();
         by_partitioning.insert(key.id("partition_id")?, key.text("transform").unwrap_or_default());
     }
     for (key_index, by_partitioning) in transforms {
-        let rows = table.view.read(&FILE_PARTITION_VALUE, &[table.id, key_index]).await?;
+        let rows = table.state.read(&FILE_PARTITION_VALUE, &[table.id, key_index]).await?;
         // With several keys on one column, DuckLake stores all of a registered file's values under
         // the last, and nothing tells which is which.
         let rows: Vec<_> = rows.iter().collect();

@@ -14,7 +14,7 @@ use object_store::path::Path;
 use object_store::{GetOptions, ObjectStore, ObjectStoreExt, coalesce_ranges};
 use parking_lot::Mutex;
 
-use crate::catalog::View;
+use crate::catalog::CatalogState;
 use crate::error::{Error, Result, bail, error};
 use crate::metering::{inherit_blocking, uninterrupted};
 use crate::store::{Purpose, bucket_store, in_home, one_line, split_bucket_url};
@@ -46,7 +46,7 @@ enum Place {
 
 impl Storage {
     /// Makes no request.
-    pub fn file(&self, view: &View, path: &str, size: u64) -> Result<StoredFile> {
+    pub fn file(&self, state: &CatalogState, path: &str, size: u64) -> Result<StoredFile> {
         let place = match split_bucket_url(path) {
             _ if WebFile::is_url(path) => Place::Web(self.web.file(path)?),
             Some((bucket, key)) if !bucket.starts_with("file:") => {
@@ -58,8 +58,8 @@ impl Storage {
                 Place::Bucket(buckets[bucket].clone(), key)
             }
             _ => {
-                let recorded = view.head().hot.base_directory.as_ref().map(PathBuf::from);
-                let base = recorded.filter(|base| !view.has_own_data_path() && base.is_dir());
+                let recorded = state.head().hot.base_directory.as_ref().map(PathBuf::from);
+                let base = recorded.filter(|base| !state.has_own_data_path() && base.is_dir());
                 Place::Disk(
                     base.unwrap_or_default()
                         .join(in_home(path.strip_prefix("file://").unwrap_or(path))),

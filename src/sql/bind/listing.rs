@@ -7,15 +7,15 @@ use arrow::datatypes::{DataType, Schema};
 
 use super::table_names::{BuiltIn, Target};
 use super::{Binder, information_schema};
-use crate::catalog::directory::{Directory, Relation, RelationKind};
-use crate::catalog::{Rows, View, arrow_schema, column_trees};
+use crate::catalog::namespace::{Namespace, Relation, RelationKind};
+use crate::catalog::{CatalogState, Rows, arrow_schema, column_trees};
 use crate::error::{ErrorKind, Result};
 use crate::format::tables::{COLUMN, COLUMN_TAG};
 use crate::types::wire::plain_type;
 
 pub struct Listing {
     binder: Binder,
-    directory: Arc<Directory>,
+    namespace: Arc<Namespace>,
 }
 
 #[derive(Clone, Copy)]
@@ -49,7 +49,7 @@ enum Source {
 
 impl Listing {
     pub async fn read(binder: &Binder, snapshot: i64) -> Result<Self> {
-        Ok(Self { binder: binder.clone(), directory: binder.view.directory(snapshot).await? })
+        Ok(Self { binder: binder.clone(), namespace: binder.catalog.namespace(snapshot).await? })
     }
 
     pub fn catalog(&self) -> &str {
@@ -59,18 +59,18 @@ impl Listing {
     /// In order of name.
     pub fn schemas(&self) -> Vec<&str> {
         let own = [self.binder.engine.options.metadata_schema.as_str(), information_schema::SCHEMA];
-        let own = own.into_iter().filter(|name| self.directory.find_schema(name).is_none());
+        let own = own.into_iter().filter(|name| self.namespace.find_schema(name).is_none());
         let mut names: Vec<_> =
-            self.directory.schemas.iter().map(|s| s.name.as_str()).chain(own).collect();
+            self.namespace.schemas.iter().map(|s| s.name.as_str()).chain(own).collect();
         names.sort_unstable();
         names
     }
 
     /// In order of schema and name.
     pub fn tables(&self) -> Vec<ListedTable<'_>> {
-        let directory = self.directory.as_ref();
-        let lake = directory.relations.iter().map(|relation| ListedTable {
-            schema: &directory.schema_of(relation).name,
+        let namespace = self.namespace.as_ref();
+        let lake = namespace.relations.iter().map(|relation| ListedTable {
+            schema: &namespace.schema_of(relation).name,
             name: &relation.name,
             target: Target::Lake(relation),
         });
@@ -79,7 +79,7 @@ impl Listing {
             name: built_in.name(),
             target: Target::BuiltIn(built_in),
         });
-        let own = own.filter(|table| directory.find(table.schema, table.name).is_none());
+        let own = own.filter(|table| namespace.find(table.schema, table.name).is_none());
         let mut tables: Vec<_> = lake.chain(own).collect();
         tables.sort_unstable_by_key(|table| (table.schema, table.name));
         tables
@@ -87,11 +87,14 @@ impl Listing {
 
     /// The columns of each table in turn. A view that cannot be planned has none.
     pub async fn columns(&self, tables: &[ListedTable<'_>]) -> Result<Columns> {
-        let (view, snapshot) = (&self.binder.view, self.directory.snapshot);
+        let (catalog, snapshot) = (&self.binder.catalog, self.namespace.snapshot);
         let mut ids: Vec<i64> = tables.iter().filter_map(|t| Some(t.lake_table()?.id)).collect();
         ids.sort_unstable();
-        let rows = view.read_ranges(&COLUMN, &View::ranges_covering(&COLUMN, &ids)).await?;
-        let tags = view.read_ranges(&COLUMN_TAG, &View::ranges_covering(&COLUMN_TAG, &ids)).await?;
+        let rows =
+            catalog.read_ranges(&COLUMN, &CatalogState::ranges_covering(&COLUMN, &ids)).await?;
+        let tags = catalog
+            .read_ranges(&COLUMN_TAG, &CatalogState::ranges_covering(&COLUMN_TAG, &ids))
+            .await?;
         let mut sources = Vec::with_capacity(tables.len());
         for table in tables {
             tokio::task::consume_budget().await;
@@ -108,7 +111,7 @@ impl Listing {
 
     /// As [`Self::columns`], for one name, and with the reason if a view cannot be planned.
     pub async fn describe(&self, name: &[String]) -> Result<Vec<ListedColumn>> {
-        let target = self.binder.find(name, &self.directory)?;
+        let target = self.binder.find(name, &self.namespace)?;
         let table = ListedTable { schema: "", name: "", target };
         match table.lake_table() {
             Some(_) => self.columns(&[table]).await?.next().unwrap_or(Ok(Vec::new())),
@@ -120,7 +123,7 @@ impl Listing {
         let bound = match target {
             Target::BuiltIn(BuiltIn::Stored(table)) => return columns_of(arrow_schema(table)),
             Target::BuiltIn(built_in) => self.binder.built_in(built_in, None).await?,
-            Target::Lake(relation) => self.binder.relation(&self.directory, relation).await?,
+            Target::Lake(relation) => self.binder.relation(&self.namespace, relation).await?,
         };
         let mut columns = columns_of(self.binder.analyzed(bound.plan)?.schema().as_arrow())?;
         for (column, spelling) in columns.iter_mut().zip(bound.spellings) {

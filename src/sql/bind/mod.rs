@@ -28,11 +28,11 @@ use datafusion::sql::sqlparser::ast::{self, TableFactor, Visit, Visitor};
 use futures::future::BoxFuture;
 
 use super::parse::{Labels, name_parts, parse_query};
-use super::system::{CatalogTable, in_memory, reports};
+use super::system::{CatalogTable, catalog_views, in_memory};
 use super::thread_safe::ThreadSafe;
 use super::upstream::drop_constant_keys;
-use crate::catalog::directory::{Directory, Relation, RelationKind};
-use crate::catalog::{View, is_versioned};
+use crate::catalog::namespace::{Namespace, Relation, RelationKind};
+use crate::catalog::{CatalogState, is_versioned};
 use crate::engine::{Engine, Settings};
 use crate::error::{Result, bail};
 use crate::lake::{LakeTable, Selection};
@@ -45,7 +45,7 @@ use table_names::{BuiltIn, Target};
 #[derive(Clone)]
 pub struct Binder {
     pub engine: Arc<Engine>,
-    pub view: View,
+    pub catalog: CatalogState,
     pub state: ThreadSafe<SessionState>,
     pub user: Arc<str>,
     pub settings: Settings,
@@ -76,8 +76,8 @@ impl Binder {
     /// The session's snapshot.
     pub async fn snapshot(&self) -> Result<i64> {
         match self.settings.snapshot {
-            Some(snapshot) => self.view.check_snapshot(snapshot).await,
-            None => Ok(self.view.head().current_snapshot()),
+            Some(snapshot) => self.catalog.check_snapshot(snapshot).await,
+            None => Ok(self.catalog.head().current_snapshot()),
         }
     }
 
@@ -170,15 +170,16 @@ impl Binder {
             return self.built_in(BuiltIn::Stored(table), at).await;
         }
         // The stored tables take no notice of the session's snapshot, even if it has expired.
-        let snapshot = at.or(self.settings.snapshot).unwrap_or(self.view.head().current_snapshot());
-        let directory = self.view.directory(snapshot).await?;
-        let target = self.find(&name, &directory);
+        let snapshot =
+            at.or(self.settings.snapshot).unwrap_or(self.catalog.head().current_snapshot());
+        let namespace = self.catalog.namespace(snapshot).await?;
+        let target = self.find(&name, &namespace);
         if !matches!(target, Ok(Target::BuiltIn(BuiltIn::Stored(_)))) {
-            self.view.check_snapshot(snapshot).await?;
+            self.catalog.check_snapshot(snapshot).await?;
         }
         match target? {
             Target::BuiltIn(built_in) => self.built_in(built_in, at).await,
-            Target::Lake(relation) => self.relation(&directory, relation).await,
+            Target::Lake(relation) => self.relation(&namespace, relation).await,
         }
     }
 
@@ -189,7 +190,7 @@ impl Binder {
         let plan = match built_in {
             BuiltIn::Stored(table) if at.is_none() => {
                 let source =
-                    provider_as_source(Arc::new(CatalogTable::new(&self.view, table, None)));
+                    provider_as_source(Arc::new(CatalogTable::new(&self.catalog, table, None)));
                 let plan = LogicalPlanBuilder::scan(name, source, None)?.build()?;
                 return Ok(Bound { plan, name: None, spellings: Vec::new() });
             }
@@ -200,16 +201,18 @@ impl Binder {
                 table.name
             ),
             BuiltIn::Stored(table) => {
-                let provider = Arc::new(CatalogTable::new(&self.view, table, at));
+                let provider = Arc::new(CatalogTable::new(&self.catalog, table, at));
                 scan(format!("{}@{}", table.name, snapshot().await?), provider)?
             }
-            BuiltIn::Report("queries") if at.is_some() => {
+            BuiltIn::CatalogView("queries") if at.is_some() => {
                 bail!(Invalid, "AT cannot apply to {name}")
             }
-            BuiltIn::Report("queries") => {
+            BuiltIn::CatalogView("queries") => {
                 scan("queries()".into(), in_memory(self.engine.queries.of_user(&self.user)?)?)?
             }
-            BuiltIn::Report(report) => reports::plan(self, report, snapshot().await?).await?,
+            BuiltIn::CatalogView(view) => {
+                catalog_views::plan(self, view, snapshot().await?).await?
+            }
             BuiltIn::Information(table) => {
                 let snapshot = snapshot().await?;
                 scan(
@@ -221,26 +224,26 @@ impl Binder {
         Ok(Bound { plan, name: Some(name), spellings: Vec::new() })
     }
 
-    pub async fn relation(&self, directory: &Arc<Directory>, relation: &Relation) -> Result<Bound> {
+    pub async fn relation(&self, namespace: &Arc<Namespace>, relation: &Relation) -> Result<Bound> {
         let (plan, spellings) = match &relation.kind {
             RelationKind::Table(_) => {
-                let selection = Selection::At(directory.snapshot);
-                self.scan_lake(self.lake_table(directory, relation, selection).await?)?
+                let selection = Selection::At(namespace.snapshot);
+                self.scan_lake(self.lake_table(namespace, relation, selection).await?)?
             }
-            RelationKind::View(text) => self.plan_view(directory, relation, text).await?,
+            RelationKind::View(text) => self.plan_view(namespace, relation, text).await?,
         };
-        let name = self.qualified(&directory.schema_of(relation).name, &relation.name);
+        let name = self.qualified(&namespace.schema_of(relation).name, &relation.name);
         Ok(Bound { plan, name: Some(name), spellings })
     }
 
     pub async fn lake_table(
         &self,
-        directory: &Arc<Directory>,
+        namespace: &Arc<Namespace>,
         relation: &Relation,
         selection: Selection,
     ) -> Result<LakeTable> {
-        self.engine.log_losses(&self.view).await;
-        LakeTable::open(&self.view, &self.engine.storage, directory, relation, selection).await
+        self.engine.log_losses(&self.catalog).await;
+        LakeTable::open(&self.catalog, &self.engine.storage, namespace, relation, selection).await
     }
 
     pub fn scan_lake(&self, table: LakeTable) -> Result<(LogicalPlan, Vec<String>)> {

@@ -53,12 +53,12 @@ impl<'a> Context<'a> {
     }
 
     fn session_value(&self, name: &str) -> Option<ScalarValue> {
-        let Binder { engine, settings, view, user, .. } = self.binder;
+        let Binder { engine, settings, catalog, user, .. } = self.binder;
         Some(match name {
             "current_catalog" | "current_database" => engine.options.name.as_str().into(),
             "current_schema" => settings.schema.as_deref().unwrap_or(DEFAULT_SCHEMA).into(),
             "current_snapshot" => {
-                settings.snapshot.unwrap_or(view.head().current_snapshot()).into()
+                settings.snapshot.unwrap_or(catalog.head().current_snapshot()).into()
             }
             "current_user" | "session_user" => user.as_ref().into(),
             "version" => concat!("Lakeflight ", env!("CARGO_PKG_VERSION")).into(),

@@ -54,7 +54,7 @@ impl Binder {
             ("column_stats", [table, column]) => {
                 let snapshot = if let Some(at) = at { at } else { self.snapshot().await? };
                 let table = self.named_table(text(table)?, Selection::At(snapshot)).await?;
-                let rows = column_stats(&self.view, &table, text(column)?).await?;
+                let rows = column_stats(&self.catalog, &table, text(column)?).await?;
                 (scan(format!("{name}({table:?}, {column})"), in_memory(rows)?)?, Vec::new())
             }
             ("column_stats", _) => bail!(Invalid, "write column_stats('schema.table', 'column')"),
@@ -85,14 +85,14 @@ impl Binder {
         first: &ScalarValue,
         last: &ScalarValue,
     ) -> Result<(LogicalPlan, Vec<String>)> {
-        if self.view.head().is_from_rocklake() {
+        if self.catalog.head().is_from_rocklake() {
             bail!(
                 Unsupported,
                 "RockLake keeps neither true row ids nor all deletes, so its lakes have no change feed"
             );
         }
-        let first = first_snapshot_of(&self.view, first.clone()).await?;
-        let last = snapshot_of(&self.view, None, last.clone()).await?;
+        let first = first_snapshot_of(&self.catalog, first.clone()).await?;
+        let last = snapshot_of(&self.catalog, None, last.clone()).await?;
         let (inserted, spellings) =
             self.scan_lake(self.named_table(name, Selection::Inserted(first..=last)).await?)?;
         let (deleted, _) =
@@ -102,9 +102,9 @@ impl Binder {
     }
 
     async fn named_table(&self, name: &str, selection: Selection) -> Result<LakeTable> {
-        let directory: Arc<_> = self.view.directory(selection.last_snapshot()).await?;
-        match self.find(&parse_name(name)?, &directory)? {
-            Target::Lake(relation) => self.lake_table(&directory, relation, selection).await,
+        let namespace: Arc<_> = self.catalog.namespace(selection.last_snapshot()).await?;
+        match self.find(&parse_name(name)?, &namespace)? {
+            Target::Lake(relation) => self.lake_table(&namespace, relation, selection).await,
             Target::BuiltIn(_) => bail!(Invalid, "{name} is not one of the lake's tables"),
         }
     }

@@ -1,11 +1,11 @@
 //! Which table a name of one, two or three parts means.
 
 use super::{Binder, information_schema};
-use crate::catalog::directory::{Directory, Relation};
+use crate::catalog::namespace::{Namespace, Relation};
 use crate::engine::EngineOptions;
 use crate::error::{Result, bail};
 use crate::format::tables::{self, Table};
-use crate::sql::system::reports;
+use crate::sql::system::catalog_views;
 
 pub const DEFAULT_SCHEMA: &str = "main";
 
@@ -18,7 +18,7 @@ pub enum Target<'a> {
 #[derive(Clone, Copy)]
 pub enum BuiltIn {
     Stored(&'static Table),
-    Report(&'static str),
+    CatalogView(&'static str),
     Information(&'static str),
 }
 
@@ -26,13 +26,13 @@ impl BuiltIn {
     pub fn all() -> impl Iterator<Item = Self> {
         let stored = tables::specified().iter().map(|table| Self::Stored(table));
         stored
-            .chain(reports::NAMES.map(Self::Report))
+            .chain(catalog_views::NAMES.map(Self::CatalogView))
             .chain(information_schema::NAMES.map(Self::Information))
     }
 
     pub fn schema(self, options: &EngineOptions) -> &str {
         match self {
-            Self::Stored(_) | Self::Report(_) => &options.metadata_schema,
+            Self::Stored(_) | Self::CatalogView(_) => &options.metadata_schema,
             Self::Information(_) => information_schema::SCHEMA,
         }
     }
@@ -40,13 +40,13 @@ impl BuiltIn {
     pub fn name(self) -> &'static str {
         match self {
             Self::Stored(table) => table.name,
-            Self::Report(name) | Self::Information(name) => name,
+            Self::CatalogView(name) | Self::Information(name) => name,
         }
     }
 }
 
 impl Binder {
-    /// A stored table under its bare name, if no directory is needed to tell.
+    /// A stored table under its bare name, if no namespace is needed to tell.
     pub fn find_stored(&self, name: &[String]) -> Option<&'static Table> {
         match name {
             [bare] if self.settings.schema.is_none() => stored(bare),
@@ -54,7 +54,7 @@ impl Binder {
         }
     }
 
-    pub fn find<'a>(&self, name: &[String], directory: &'a Directory) -> Result<Target<'a>> {
+    pub fn find<'a>(&self, name: &[String], namespace: &'a Namespace) -> Result<Target<'a>> {
         if let Some(table) = self.find_stored(name) {
             return Ok(Target::BuiltIn(BuiltIn::Stored(table)));
         }
@@ -76,7 +76,7 @@ impl Binder {
                 built_in.name().eq_ignore_ascii_case(table)
                     && built_in.schema(&self.engine.options).eq_ignore_ascii_case(schema)
             });
-            match (own, directory.find(schema, table)) {
+            match (own, namespace.find(schema, table)) {
                 (Some(built_in), None) => return Ok(Target::BuiltIn(built_in)),
                 (None, Some(relation)) => return Ok(Target::Lake(relation)),
                 (None, None) => {}
@@ -90,15 +90,15 @@ impl Binder {
         if let Some(table) = stored(table).filter(|_| name.len() == 1) {
             return Ok(Target::BuiltIn(BuiltIn::Stored(table)));
         }
-        let elsewhere = directory.relations.iter().find(|r| r.name.eq_ignore_ascii_case(table));
+        let elsewhere = namespace.relations.iter().find(|r| r.name.eq_ignore_ascii_case(table));
         let hint = elsewhere.map_or("SHOW TABLES lists those that do".to_owned(), |relation| {
-            format!("there is a {}", directory.full_name(relation))
+            format!("there is a {}", namespace.full_name(relation))
         });
         bail!(
             NotFound,
             "table {} does not exist at snapshot {}; {hint}",
             name.join("."),
-            directory.snapshot
+            namespace.snapshot
         )
     }
 }

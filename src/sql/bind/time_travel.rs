@@ -14,7 +14,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::Binder;
 use super::planner_context::{Context, Relations, Scope};
-use crate::catalog::View;
+use crate::catalog::CatalogState;
 use crate::error::{Result, bail, error};
 use crate::types::UTC;
 
@@ -33,7 +33,7 @@ impl Binder {
             );
         };
         match self.constant(expr)? {
-            Some(value) => Ok(Some(snapshot_of(&self.view, Some(moment), value).await?)),
+            Some(value) => Ok(Some(snapshot_of(&self.catalog, Some(moment), value).await?)),
             None => Ok(None),
         }
     }
@@ -95,18 +95,22 @@ pub fn at_clause(clause: &TableVersion) -> Option<(Moment, &Expr)> {
     }
 }
 
-pub async fn snapshot_of(view: &View, moment: Option<Moment>, value: ScalarValue) -> Result<i64> {
+pub async fn snapshot_of(
+    catalog: &CatalogState,
+    moment: Option<Moment>,
+    value: ScalarValue,
+) -> Result<i64> {
     match point(moment, value)? {
-        Point::Version(version) => view.check_snapshot(version).await,
-        Point::Time(micros) => view.snapshot_at(micros).await,
+        Point::Version(version) => catalog.check_snapshot(version).await,
+        Point::Time(micros) => catalog.snapshot_at(micros).await,
     }
 }
 
 /// As [`snapshot_of`], for the start of a range: a time means the first snapshot at or after it.
-pub async fn first_snapshot_of(view: &View, value: ScalarValue) -> Result<i64> {
+pub async fn first_snapshot_of(catalog: &CatalogState, value: ScalarValue) -> Result<i64> {
     match point(None, value)? {
-        Point::Version(version) => view.check_snapshot(version).await,
-        Point::Time(micros) => view.snapshot_from(micros).await,
+        Point::Version(version) => catalog.check_snapshot(version).await,
+        Point::Time(micros) => catalog.snapshot_from(micros).await,
     }
 }
 

@@ -7,7 +7,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
 use super::Binder;
 use super::planner_context::Scope;
-use crate::catalog::directory::{Directory, Relation, ViewText};
+use crate::catalog::namespace::{Namespace, Relation, ViewText};
 use crate::engine::Settings;
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::sql::functions::view_functions;
@@ -22,13 +22,13 @@ impl Binder {
     /// The plan, and its columns' names as the view spells them.
     pub async fn plan_view(
         &self,
-        directory: &Arc<Directory>,
+        namespace: &Arc<Namespace>,
         relation: &Relation,
         text: &ViewText,
     ) -> Result<(LogicalPlan, Vec<String>)> {
-        let schema = Some(directory.schema_of(relation).name.clone());
+        let schema = Some(namespace.schema_of(relation).name.clone());
         let inner = Self {
-            settings: Settings { schema, snapshot: Some(directory.snapshot) },
+            settings: Settings { schema, snapshot: Some(namespace.snapshot) },
             parameters: Some(Arc::new([])),
             view_depth: self.view_depth + 1,
             ..self.clone()
@@ -42,7 +42,7 @@ impl Binder {
             };
             match self.view_depth {
                 0 => Error { kind, ..error }
-                    .context(format_args!("view {} cannot be read", directory.full_name(relation))),
+                    .context(format_args!("view {} cannot be read", namespace.full_name(relation))),
                 _ => error,
             }
         })

@@ -1,7 +1,7 @@
 //! From logical plans to physical ones, with as much effort as the rows that they read call for.
 
-pub mod brief;
 pub mod early_totals;
+pub mod fast_path;
 pub mod spilling;
 pub mod yielding;
 
@@ -18,7 +18,6 @@ use super::system::CatalogTable;
 use super::upstream::hash_null_safe_joins;
 use crate::engine::{Effort, Engine};
 use crate::error::Result;
-use brief;
 
 /// A query that goes through fewer catalog rows than this is quicker on one core.
 const LIGHT_ROWS: usize = 65_536;
@@ -43,21 +42,21 @@ impl Engine {
     }
 
     async fn with_few_rules(&self, plans: &[LogicalPlan]) -> Result<Option<(Effort, Steps)>> {
-        if !plans.iter().all(brief::is_plain) {
+        if !plans.iter().all(fast_path::is_plain) {
             return Ok(None);
         }
-        let (plans, effort) = self.optimize(plans, Effort::Brief)?;
+        let (plans, effort) = self.optimize(plans, Effort::FastPath)?;
         let is_heavy = effort == Effort::Heavy;
         if plans
             .iter()
-            .any(|plan| !brief::is_finished(plan) || is_heavy && brief::may_improve(plan))
+            .any(|plan| !fast_path::is_finished(plan) || is_heavy && fast_path::may_improve(plan))
         {
             return Ok(None);
         }
         if is_heavy && plans.iter().all(may_be_answered) {
-            let steps = physical(&self.state(Effort::Brief), &plans).await?;
+            let steps = physical(&self.state(Effort::FastPath), &plans).await?;
             if steps.iter().all(is_answered) {
-                return Ok(Some((Effort::Brief, steps)));
+                return Ok(Some((Effort::FastPath, steps)));
             }
         }
         Ok(Some((effort, physical(&self.state(effort), &plans).await?)))

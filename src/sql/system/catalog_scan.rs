@@ -41,7 +41,7 @@ const TEXT_BYTES: usize = 32;
 const RUN_ROWS: usize = 100;
 
 /// Picks a scan's rows and columns out of a batch of the whole table.
-pub struct Sieve {
+pub struct RowSelector {
     pub source: CatalogTable,
     /// The `outputs` projected columns, and then those that only filters need.
     pub columns: Vec<usize>,
@@ -56,7 +56,7 @@ pub struct Sieve {
 }
 
 pub struct CatalogScan {
-    sieve: Arc<Sieve>,
+    selector: Arc<RowSelector>,
     schema: SchemaRef,
     ranges: Vec<KeyRange>,
     /// What was cached at planning.
@@ -70,7 +70,7 @@ pub struct CatalogScan {
     metrics: ExecutionPlanMetricsSet,
 }
 
-impl Sieve {
+impl RowSelector {
     fn keeps_all(&self) -> bool {
         let Self { source, safe, risky, .. } = self;
         self.runs.is_none()
@@ -80,7 +80,7 @@ impl Sieve {
             && risky.is_empty()
     }
 
-    fn sift(&self, whole: &RecordBatch) -> Result<RecordBatch> {
+    fn select(&self, whole: &RecordBatch) -> Result<RecordBatch> {
         let table = self.source.table;
         let arrays = self.columns.iter().zip(self.read.fields()).map(|(&at, field)| {
             match whole.column(at) {
@@ -130,23 +130,23 @@ impl Sieve {
 
 impl CatalogScan {
     pub fn new(
-        sieve: Sieve,
+        selector: RowSelector,
         keys: KeyPlan,
         limit: Option<usize>,
         max_partitions: usize,
     ) -> Result<Self> {
-        let source = &sieve.source;
-        let cached = source.view.cached(&keys.ranges)?;
+        let source = &selector.source;
+        let cached = source.catalog.cached(&keys.ranges)?;
         let rows_scanned = source.estimate(&keys.ranges, &cached);
         let max_partitions = if limit.is_some() { 1 } else { max_partitions };
         Ok(Self {
-            schema: match &sieve.runs {
+            schema: match &selector.runs {
                 Some(runs) => runs.schema.clone(),
-                None => Arc::new(Schema::new(&sieve.read.fields()[..sieve.outputs])),
+                None => Arc::new(Schema::new(&selector.read.fields()[..selector.outputs])),
             },
-            ordering: key_order(&sieve, keys.fixed_parts, &cached),
+            ordering: key_order(&selector, keys.fixed_parts, &cached),
             partitions: (rows_scanned / MIN_PARTITION_ROWS).clamp(1, max_partitions),
-            sieve: Arc::new(sieve),
+            selector: Arc::new(selector),
             ranges: keys.ranges,
             cached,
             loaded: OnceLock::new(),
@@ -160,14 +160,14 @@ impl CatalogScan {
     /// it goes instead.
     pub async fn hold(&self) -> Result<()> {
         if self.limit.is_none() && !self.cached.is_complete() {
-            let CatalogTable { view, table, .. } = &self.sieve.source;
-            let _ = self.loaded.set(view.hold(table, &self.ranges).await?);
+            let CatalogTable { catalog, table, .. } = &self.selector.source;
+            let _ = self.loaded.set(catalog.hold(table, &self.ranges).await?);
         }
         Ok(())
     }
 
     fn batches(&self, partition: usize) -> BoxStream<'static, Result<RecordBatch>> {
-        let CatalogTable { view, table, .. } = self.sieve.source.clone();
+        let CatalogTable { catalog, table, .. } = self.selector.source.clone();
         let held = self.loaded.get().unwrap_or(&self.cached);
         let counter = |name| MetricBuilder::new(&self.metrics).counter(name, partition);
         let keys_read = counter("keys_read");
@@ -175,18 +175,19 @@ impl CatalogScan {
             keys_read.add(held.keys_read);
             counter("cache_hits").add(held.cache_hits);
         }
-        let pieces = view.split_unread(table, held.pieces.clone());
+        let pieces = catalog.split_unread(table, held.pieces.clone());
         let own = pieces.into_iter().skip(partition).step_by(self.partitions);
         let whole = stream::iter(own).flat_map(move |piece| match piece {
             Piece::Rows(rows) => stream::iter([Ok(rows)]).boxed(),
             Piece::Unread(range) => {
                 let keys_read = keys_read.clone();
-                view.stream(table, range)
+                catalog
+                    .stream(table, range)
                     .inspect_ok(move |rows| keys_read.add(rows.num_rows()))
                     .boxed()
             }
         });
-        let sieve = self.sieve.clone();
+        let selector = self.selector.clone();
         // Cached rows never wait, so a long report would otherwise keep its thread from other queries.
         let shares_thread = self.rows_scanned > MIN_PARTITION_ROWS;
         let whole = whole.then(move |rows| async move {
@@ -195,14 +196,14 @@ impl CatalogScan {
             }
             rows
         });
-        let sifted = whole.map(move |whole| sieve.sift(&whole?)).boxed();
+        let selected = whole.map(move |whole| selector.select(&whole?)).boxed();
         let wanted = self.limit.unwrap_or(usize::MAX);
-        let limited = stream::try_unfold((sifted, wanted), |(mut sifted, wanted)| async move {
+        let limited = stream::try_unfold((selected, wanted), |(mut selected, wanted)| async move {
             while wanted > 0
-                && let Some(rows) = sifted.try_next().await?
+                && let Some(rows) = selected.try_next().await?
             {
                 if let count @ 1.. = rows.num_rows().min(wanted) {
-                    return Ok(Some((rows.slice(0, count), (sifted, wanted - count))));
+                    return Ok(Some((rows.slice(0, count), (selected, wanted - count))));
                 }
             }
             Ok(None)
@@ -212,23 +213,23 @@ impl CatalogScan {
 
     /// The number of rows, where the cache or the hot key proves it.
     fn exact_rows(&self) -> Option<usize> {
-        let CatalogTable { view, table, .. } = &self.sieve.source;
-        let is_counted = view.head().hot.summary(table).is_some() && self.is_whole_table();
-        let is_known = self.sieve.keeps_all() && (self.cached.is_complete() || is_counted);
+        let CatalogTable { catalog, table, .. } = &self.selector.source;
+        let is_counted = catalog.head().hot.summary(table).is_some() && self.is_whole_table();
+        let is_known = self.selector.keeps_all() && (self.cached.is_complete() || is_counted);
         is_known.then(|| self.rows_scanned.min(self.limit.unwrap_or(usize::MAX)))
     }
 
     fn is_whole_table(&self) -> bool {
-        self.ranges == [self.sieve.source.table.range(&[])]
+        self.ranges == [self.selector.source.table.range(&[])]
     }
 }
 
 /// Keys put NULL first and `ORDER BY` puts it last, so the order is declared as the latter where
 /// the rows are at hand and have none.
-fn key_order(sieve: &Sieve, fixed_parts: usize, cached: &Held) -> Vec<PhysicalSortExpr> {
-    let table = sieve.source.table;
+fn key_order(selector: &RowSelector, fixed_parts: usize, cached: &Held) -> Vec<PhysicalSortExpr> {
+    let table = selector.source.table;
     let order = table.key_positions()[fixed_parts..].iter().map_while(|&position| {
-        let output = sieve.columns[..sieve.outputs].iter().position(|&column| column == position)?;
+        let output = selector.columns[..selector.outputs].iter().position(|&column| column == position)?;
         let lacks_nulls = |piece: &Piece| matches!(piece, Piece::Rows(rows) if rows.column(position).null_count() == 0);
         let nulls_first = !cached.pieces.iter().all(lacks_nulls);
         let column = Arc::new(Column::new(table.columns[position].name, output));
@@ -263,16 +264,16 @@ impl DataSource for CatalogScan {
         let mut statistics = Statistics::new_unknown(&self.schema);
         let parts = if partition.is_some() { self.partitions } else { 1 };
         let exact = self.exact_rows().filter(|_| parts == 1);
-        let run_rows = if self.sieve.runs.is_some() { RUN_ROWS } else { 1 };
+        let run_rows = if self.selector.runs.is_some() { RUN_ROWS } else { 1 };
         let guess = Precision::Inexact(self.rows_scanned.div_ceil(run_rows) / parts);
         statistics.num_rows = exact.map_or(guess, Precision::Exact);
-        let CatalogTable { view, table, .. } = &self.sieve.source;
+        let CatalogTable { catalog, table, .. } = &self.selector.source;
         // A commit records the greatest snapshot id in the hot key.
         let knows_newest = **table == SNAPSHOT
             && exact.is_some_and(|rows| rows > 0)
             && self.is_whole_table()
             && self.limit.is_none()
-            && !view.head().is_from_rocklake();
+            && !catalog.head().is_from_rocklake();
         let mut row_bytes = 0;
         for (column, field) in statistics.column_statistics.iter_mut().zip(self.schema.fields()) {
             let width = field.data_type().primitive_width().unwrap_or(TEXT_BYTES);
@@ -280,7 +281,7 @@ impl DataSource for CatalogScan {
             row_bytes += width;
             if knows_newest && field.name() == "snapshot_id" {
                 column.max_value =
-                    Precision::Exact(ScalarValue::from(view.head().current_snapshot()));
+                    Precision::Exact(ScalarValue::from(catalog.head().current_snapshot()));
             }
         }
         statistics.total_byte_size = guess.map(|rows| rows * row_bytes);
@@ -311,13 +312,13 @@ impl DataSource for CatalogScan {
         visit: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> EngineResult<TreeNodeRecursion>,
     ) -> EngineResult<TreeNodeRecursion> {
         use datafusion::common::tree_node::TreeNodeIterator;
-        self.sieve.safe.iter().chain(&self.sieve.risky).apply_until_stop(visit)
+        self.selector.safe.iter().chain(&self.selector.risky).apply_until_stop(visit)
     }
 }
 
 impl fmt::Debug for CatalogScan {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Sieve { source, safe, risky, .. } = self.sieve.as_ref();
+        let RowSelector { source, safe, risky, .. } = self.selector.as_ref();
         let ranges: Vec<_> = self.ranges.iter().take(4).map(KeyRange::to_string).collect();
         write!(f, "CatalogScan table={}, keys={}", source.table.name, ranges.join(" "))?;
         match self.ranges.len() {

@@ -12,11 +12,11 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, Operator, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::catalog_scan::{CatalogScan, Sieve};
+use super::catalog_scan::{CatalogScan, RowSelector};
 use super::key_ranges::{KeyPlan, plan_keys};
 use super::subtotals::{Output, Runs, Subtotal};
 use super::{batch_of, can_run_in_scan, compile, matching};
-use crate::catalog::{Held, View, arrow_schema};
+use crate::catalog::{CatalogState, Held, arrow_schema};
 use crate::error::Result;
 use crate::format::key::KeyRange;
 use crate::format::tables::{self, Table};
@@ -27,7 +27,7 @@ const UNREAD_PREFIX_ROWS: usize = 1000;
 
 #[derive(Clone, Debug)]
 pub struct CatalogTable {
-    pub view: View,
+    pub catalog: CatalogState,
     pub table: &'static Table,
     /// Keeps only the row versions that are visible at this snapshot.
     pub snapshot: Option<i64>,
@@ -38,18 +38,19 @@ pub struct CatalogTable {
 }
 
 impl CatalogTable {
-    pub fn new(view: &View, table: &'static Table, snapshot: Option<i64>) -> Self {
-        Self { view: view.clone(), table, snapshot, owners: None, subtotals: Vec::new() }
+    pub fn new(catalog: &CatalogState, table: &'static Table, snapshot: Option<i64>) -> Self {
+        Self { catalog: catalog.clone(), table, snapshot, owners: None, subtotals: Vec::new() }
     }
 
     /// About how many rows a scan with these filters goes through.
     pub fn rows_scanned(&self, session: &dyn Session, filters: &[Expr]) -> Result<usize> {
         let (keys, _) = self.narrow(session, filters)?;
-        Ok(self.estimate(&keys.ranges, &self.view.cached(&keys.ranges)?))
+        Ok(self.estimate(&keys.ranges, &self.catalog.cached(&keys.ranges)?))
     }
 
     pub(super) fn estimate(&self, ranges: &[KeyRange], cached: &Held) -> usize {
-        let total = self.view.head().hot.summary(self.table).map(|summary| summary.rows as usize);
+        let total =
+            self.catalog.head().hot.summary(self.table).map(|summary| summary.rows as usize);
         match total {
             _ if cached.is_complete() => cached.rows(),
             Some(total) if ranges == [self.table.range(&[])] => total,
@@ -76,7 +77,7 @@ impl CatalogTable {
                 let kept = matching(filter.as_ref(), &candidates)?;
                 owners = kept.values().set_indices().map(|index| owners.value(index)).collect();
             }
-            keys.ranges = View::ranges_covering(self.table, owners.values());
+            keys.ranges = CatalogState::ranges_covering(self.table, owners.values());
         }
         Ok((keys, Some(owners)))
     }
@@ -121,7 +122,7 @@ impl CatalogTable {
         let compiled = |filters: Vec<Expr>| {
             filters.into_iter().map(|filter| compile(session, filter, &read)).collect::<Result<_>>()
         };
-        let sieve = Sieve {
+        let selector = RowSelector {
             source: Self { owners, ..self.clone() },
             columns,
             read: Arc::new(read.clone()),
@@ -130,7 +131,7 @@ impl CatalogTable {
             safe: compiled(safe)?,
             risky: compiled(risky)?,
         };
-        CatalogScan::new(sieve, keys, limit, session.config().target_partitions())
+        CatalogScan::new(selector, keys, limit, session.config().target_partitions())
     }
 }
 

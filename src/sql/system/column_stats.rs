@@ -8,7 +8,7 @@ use arrow::array::{
 use datafusion::common::ScalarValue;
 
 use super::batch_of;
-use crate::catalog::View;
+use crate::catalog::CatalogState;
 use crate::error::{Result, error};
 use crate::lake::LakeTable;
 use crate::lake::stats::{Statistic, column_statistics};
@@ -16,14 +16,18 @@ use crate::sql::parse::parse_name;
 use crate::types::Column;
 
 /// `name` may be a path to a nested field, such as `address.city`.
-pub async fn column_stats(view: &View, table: &LakeTable, name: &str) -> Result<RecordBatch> {
+pub async fn column_stats(
+    catalog: &CatalogState,
+    table: &LakeTable,
+    name: &str,
+) -> Result<RecordBatch> {
     let path = parse_name(name)?;
     let column = Column::find(&table.columns, &[name.to_owned()])
         .or_else(|| Column::find(&table.columns, &path))
         .ok_or_else(|| error!(NotFound, "table {} has no column {name}", table.name))?;
     let files = table.files().await?;
     let ids = || files.iter().map(|file| file.id);
-    let statistics = column_statistics(view, table.id, column, ids()).await?;
+    let statistics = column_statistics(catalog, table.id, column, ids()).await?;
 
     let null = ScalarValue::try_from(&column.data_type)?;
     let bounds = |side: usize| -> Result<ArrayRef> {

@@ -9,19 +9,19 @@ use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray, StringViewBuilder
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
 
-use crate::catalog::directory::{Directory, Relation, SchemaEntry};
+use crate::catalog::namespace::{Namespace, Relation, SchemaEntry};
 use crate::error::Result;
 use crate::sql::functions::function;
 use crate::types::checked_cast;
 
 /// By the names that the views call them.
 pub fn lookups(
-    directory: &Arc<Directory>,
+    namespace: &Arc<Namespace>,
     warnings: BTreeMap<i64, String>,
 ) -> HashMap<&'static str, Arc<ScalarUDF>> {
-    let warning = function_of_id(directory, "warning_of", move |_, id| warnings.get(&id).cloned());
-    let text = |name, find: fn(&Directory, i64) -> Option<&String>| {
-        function_of_id(directory, name, move |directory, id| find(directory, id).cloned())
+    let warning = function_of_id(namespace, "warning_of", move |_, id| warnings.get(&id).cloned());
+    let text = |name, find: fn(&Namespace, i64) -> Option<&String>| {
+        function_of_id(namespace, name, move |namespace, id| find(namespace, id).cloned())
     };
     HashMap::from([
         text("name_of", |all, id| Some(&relation(all, id)?.name)),
@@ -31,20 +31,20 @@ pub fn lookups(
             None => Some(&schema(all, id)?.path),
         }),
         warning,
-        begin_of(directory),
-        file_path(directory),
+        begin_of(namespace),
+        file_path(namespace),
     ])
 }
 
 type Named = (&'static str, Arc<ScalarUDF>);
 
-fn relation(directory: &Directory, id: i64) -> Option<&Relation> {
-    directory.position_of(id).map(|position| &directory.relations[position])
+fn relation(namespace: &Namespace, id: i64) -> Option<&Relation> {
+    namespace.position_of(id).map(|position| &namespace.relations[position])
 }
 
-fn schema(directory: &Directory, id: i64) -> Option<&SchemaEntry> {
-    let position = directory.schemas.binary_search_by_key(&id, |schema| schema.id).ok()?;
-    Some(&directory.schemas[position])
+fn schema(namespace: &Namespace, id: i64) -> Option<&SchemaEntry> {
+    let position = namespace.schemas.binary_search_by_key(&id, |schema| schema.id).ok()?;
+    Some(&namespace.schemas[position])
 }
 
 /// An id, and perhaps a path and its flag. The optimizer tries functions on untyped NULLs.
@@ -55,11 +55,11 @@ fn typed(arguments: &[ColumnarValue]) -> Result<Vec<ArrayRef>> {
 }
 
 fn function_of_id(
-    directory: &Arc<Directory>,
+    namespace: &Arc<Namespace>,
     name: &'static str,
-    find: impl Fn(&Directory, i64) -> Option<String> + Send + Sync + 'static,
+    find: impl Fn(&Namespace, i64) -> Option<String> + Send + Sync + 'static,
 ) -> Named {
-    let (directory, unique) = (directory.clone(), format!("{name}@{}", directory.snapshot));
+    let (namespace, unique) = (namespace.clone(), format!("{name}@{}", namespace.snapshot));
     let body = move |arguments: &[ColumnarValue]| {
         let arguments = typed(arguments)?;
         let ids = arguments[0].as_primitive::<Int64Type>();
@@ -68,7 +68,7 @@ fn function_of_id(
         let mut last = (None, None);
         for id in ids {
             if id != last.0 {
-                last = (id, id.and_then(|id| find(&directory, id)));
+                last = (id, id.and_then(|id| find(&namespace, id)));
             }
             texts.append_option(last.1.as_ref());
         }
@@ -78,26 +78,26 @@ fn function_of_id(
 }
 
 /// Which version of a relation is the newest, where RockLake left several visible.
-fn begin_of(directory: &Arc<Directory>) -> Named {
-    let (directory, unique) = (directory.clone(), format!("begin_of@{}", directory.snapshot));
+fn begin_of(namespace: &Arc<Namespace>) -> Named {
+    let (namespace, unique) = (namespace.clone(), format!("begin_of@{}", namespace.snapshot));
     let body = move |arguments: &[ColumnarValue]| {
         let arguments = typed(arguments)?;
         let ids = arguments[0].as_primitive::<Int64Type>().iter();
         let begins: Int64Array =
-            ids.map(|id| Some(relation(&directory, id?)?.begin_snapshot)).collect();
+            ids.map(|id| Some(relation(&namespace, id?)?.begin_snapshot)).collect();
         Ok(ColumnarValue::Array(Arc::new(begins)))
     };
     ("begin_of", function(unique, 1, |_| Ok(DataType::Int64), body))
 }
 
-fn file_path(directory: &Arc<Directory>) -> Named {
-    let (directory, unique) = (directory.clone(), format!("file_path@{}", directory.snapshot));
+fn file_path(namespace: &Arc<Namespace>) -> Named {
+    let (namespace, unique) = (namespace.clone(), format!("file_path@{}", namespace.snapshot));
     let body = move |arguments: &[ColumnarValue]| {
         let arguments = typed(arguments)?;
         let files = arguments[0].as_primitive::<Int64Type>().iter();
         let files = files.zip(arguments[1].as_string::<i32>()).zip(arguments[2].as_boolean());
         let paths = files.map(|((table_id, path), is_relative)| {
-            Some(relation(&directory, table_id?)?.table_path()?.file(path?, is_relative))
+            Some(relation(&namespace, table_id?)?.table_path()?.file(path?, is_relative))
         });
         Ok(ColumnarValue::Array(Arc::new(paths.collect::<StringArray>())))
     };

@@ -2,10 +2,10 @@
 
 mod catalog_scan;
 mod catalog_table;
+pub mod catalog_views;
 pub mod column_stats;
 mod key_ranges;
 mod lookups;
-pub mod reports;
 pub mod subtotals;
 
 pub use catalog_scan::CatalogScan;

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
 use super::paths::{self, TablePath};
-use super::{Row, Rows, View};
+use super::rows::{Row, Rows};
+use super::state::CatalogState;
 use crate::error::Result;
 use crate::format::tables::{METADATA, SCHEMA, TABLE, VIEW};
 use crate::metering::unmetered;
 
-const RECENT_DIRECTORIES: usize = 8;
+const RECENT_NAMESPACES: usize = 8;
 
 #[derive(Debug)]
-pub struct Directory {
+pub struct Namespace {
     pub snapshot: i64,
     /// Absent from RockLake's catalogs unless the user gives it.
     pub data_path: Option<String>,
@@ -35,7 +36,7 @@ pub struct SchemaEntry {
 #[derive(Debug)]
 pub struct Relation {
     pub id: i64,
-    /// A position in [`Directory::schemas`].
+    /// A position in [`Namespace::schemas`].
     pub schema: usize,
     pub name: String,
     pub begin_snapshot: i64,
@@ -55,32 +56,32 @@ pub struct ViewText {
     pub column_aliases: Option<String>,
 }
 
-/// The directories built last, each with the serial of its state.
+/// The namespaces built last, each with the serial of its state.
 #[derive(Default)]
-pub(super) struct Recent(VecDeque<(u64, Arc<Directory>)>);
+pub(super) struct Recent(VecDeque<(u64, Arc<Namespace>)>);
 
-impl View {
-    pub async fn directory(&self, snapshot: i64) -> Result<Arc<Directory>> {
-        let is_wanted = |(serial, found): &&(u64, Arc<Directory>)| {
+impl CatalogState {
+    pub async fn namespace(&self, snapshot: i64) -> Result<Arc<Namespace>> {
+        let is_wanted = |(serial, found): &&(u64, Arc<Namespace>)| {
             *serial == self.serial && found.snapshot == snapshot
         };
-        if let Some((_, found)) = self.catalog.directories.lock().0.iter().find(is_wanted) {
+        if let Some((_, found)) = self.catalog.namespaces.lock().0.iter().find(is_wanted) {
             return Ok(found.clone());
         }
-        let directory = Arc::new(unmetered(Directory::read(self, snapshot)).await?);
-        let recent = &mut self.catalog.directories.lock().0;
-        recent.truncate(RECENT_DIRECTORIES - 1);
-        recent.push_front((self.serial, directory.clone()));
-        Ok(directory)
+        let namespace = Arc::new(unmetered(Namespace::read(self, snapshot)).await?);
+        let recent = &mut self.catalog.namespaces.lock().0;
+        recent.truncate(RECENT_NAMESPACES - 1);
+        recent.push_front((self.serial, namespace.clone()));
+        Ok(namespace)
     }
 
-    /// Whether the user gave the data path, which is then relative to our working directory.
+    /// Whether the user gave the data path, which is then relative to our working namespace.
     pub fn has_own_data_path(&self) -> bool {
         self.catalog.options.data_path.is_some()
     }
 }
 
-impl Directory {
+impl Namespace {
     /// Names match as in DuckDB: ASCII case is ignored.
     pub fn find_schema(&self, name: &str) -> Option<usize> {
         self.schemas.iter().position(|schema| schema.name.eq_ignore_ascii_case(name))
@@ -104,19 +105,19 @@ impl Directory {
         format!("{}.{}", self.schema_of(relation).name, relation.name)
     }
 
-    async fn read(view: &View, snapshot: i64) -> Result<Self> {
+    async fn read(state: &CatalogState, snapshot: i64) -> Result<Self> {
         let (options, schemas, tables, views) = futures::try_join!(
-            view.read(&METADATA, &[]),
-            view.read(&SCHEMA, &[]),
-            view.read(&TABLE, &[]),
-            view.read(&VIEW, &[]),
+            state.read(&METADATA, &[]),
+            state.read(&SCHEMA, &[]),
+            state.read(&TABLE, &[]),
+            state.read(&VIEW, &[]),
         )?;
         let option = |key| {
             let mut global = options.iter().filter(|row| row.text("scope").is_none());
             global.find(|row| row.text("key") == Some(key))?.text("value")
         };
-        let data_path = view.catalog.options.data_path.as_deref().or(option("data_path"));
-        let mut directory = Self {
+        let data_path = state.catalog.options.data_path.as_deref().or(option("data_path"));
+        let mut namespace = Self {
             snapshot,
             data_path: data_path.map(paths::as_directory),
             is_encrypted: option("encrypted") == Some("true"),
@@ -124,22 +125,22 @@ impl Directory {
             relations: Vec::new(),
             by_name: HashMap::new(),
         };
-        let root = directory.data_path.clone().unwrap_or_default();
+        let root = namespace.data_path.clone().unwrap_or_default();
         for (id, row) in newest(&schemas, "schema_id", snapshot)? {
-            directory.schemas.push(SchemaEntry {
+            namespace.schemas.push(SchemaEntry {
                 id,
                 name: row.string("schema_name").unwrap_or_default(),
                 path: paths::join(&root, row.text("path"), row.flag("path_is_relative")),
             });
         }
-        let from_rocklake = view.head().is_from_rocklake();
+        let from_rocklake = state.head().is_from_rocklake();
         for (id, row) in newest(&tables, "table_id", snapshot)? {
-            directory.add(id, row, "table_name", |schema| {
+            namespace.add(id, row, "table_name", |schema| {
                 RelationKind::Table(TablePath::new(&schema.path, row, from_rocklake))
             })?;
         }
         for (id, row) in newest(&views, "view_id", snapshot)? {
-            directory.add(id, row, "view_name", |_| {
+            namespace.add(id, row, "view_name", |_| {
                 RelationKind::View(ViewText {
                     dialect: row.string("dialect"),
                     sql: row.string("sql").unwrap_or_default(),
@@ -147,13 +148,13 @@ impl Directory {
                 })
             })?;
         }
-        directory.relations.sort_by_key(|relation| relation.id);
-        for (position, relation) in directory.relations.iter().enumerate() {
-            directory
+        namespace.relations.sort_by_key(|relation| relation.id);
+        for (position, relation) in namespace.relations.iter().enumerate() {
+            namespace
                 .by_name
                 .insert((relation.schema, relation.name.to_ascii_lowercase()), position);
         }
-        Ok(directory)
+        Ok(namespace)
     }
 
     /// Leaves out orphans and RockLake's nameless placeholders.

@@ -7,9 +7,11 @@ use arrow::array::RecordBatch;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 use tokio::task::JoinSet;
 
+use super::Catalog;
 use super::cache::{Piece, Priority};
+use super::head::Head;
 use super::load::Load;
-use super::{Catalog, Head, Rows};
+use super::rows::Rows;
 use crate::error::Result;
 use crate::format::key::KeyRange;
 use crate::format::tables::Table;
@@ -18,9 +20,9 @@ use crate::metering::unmetered;
 /// Above this many ids, one scan of a whole table is cheaper than a scan for each.
 const MAX_SEPARATE_SCANS: usize = 64;
 
-/// Every read returns rows of the state at which the view was taken, or fails with `Changed`.
+/// Every read returns rows as they were when this was taken, or fails with `Changed`.
 #[derive(Clone)]
-pub struct View {
+pub struct CatalogState {
     pub(super) catalog: Arc<Catalog>,
     pub(super) head: Arc<Head>,
     pub(super) serial: u64,
@@ -34,21 +36,21 @@ pub struct Held {
     pub cache_hits: usize,
 }
 
-impl View {
+impl CatalogState {
     pub fn head(&self) -> &Head {
         &self.head
     }
 
-    /// Whether the catalog has seen no commit since this view was taken.
+    /// Whether the catalog has seen no commit since this state was taken.
     pub fn is_latest(&self) -> bool {
-        self.catalog.state.lock().serial == self.serial
+        self.catalog.latest.lock().serial == self.serial
     }
 
     /// Catches up with the lake, and fails with `Changed` if that changes any of `ranges`.
     pub async fn check_still_true(&self, ranges: &[KeyRange]) -> Result<()> {
         let check = || {
-            let state = self.catalog.state.lock();
-            ranges.iter().try_for_each(|range| state.check_unchanged(self.serial, range))
+            let latest = self.catalog.latest.lock();
+            ranges.iter().try_for_each(|range| latest.check_unchanged(self.serial, range))
         };
         check()?;
         unmetered(self.catalog.catch_up()).await;
@@ -58,10 +60,10 @@ impl View {
     /// Takes hold of what is cached of `ranges`, which must ascend without overlap.
     pub fn cached(&self, ranges: &[KeyRange]) -> Result<Held> {
         let mut held = Held::default();
-        let mut state = self.catalog.state.lock();
+        let mut latest = self.catalog.latest.lock();
         for range in ranges {
-            state.check_unchanged(self.serial, range)?;
-            state.cache.find(range, &mut held.pieces);
+            latest.check_unchanged(self.serial, range)?;
+            latest.cache.find(range, &mut held.pieces);
         }
         held.cache_hits = held.rows();
         Ok(held)
@@ -91,8 +93,8 @@ impl View {
                 if loads.len() == width {
                     finish_one(&mut loads, &mut slots).await?;
                 }
-                let (slot, view, range) = (slots.len(), self.clone(), range.clone());
-                loads.spawn(async move { Ok((slot, view.load(table, range, priority).await?)) });
+                let (slot, state, range) = (slots.len(), self.clone(), range.clone());
+                loads.spawn(async move { Ok((slot, state.load(table, range, priority).await?)) });
             }
             slots.push(vec![piece]);
         }
@@ -210,9 +212,9 @@ impl View {
     }
 }
 
-impl fmt::Debug for View {
+impl fmt::Debug for CatalogState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "View({})", self.serial)
+        write!(f, "CatalogState({})", self.serial)
     }
 }
 

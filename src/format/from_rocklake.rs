@@ -1,4 +1,4 @@
-//! The decoder for formats 1 and 2: RockLake's rows, lifted to the cells of today's tables.
+//! The decoder for formats 1 and 2: RockLake's rows, converted to the cells of today's tables.
 
 use chrono::DateTime;
 use prost::Message;
@@ -36,15 +36,15 @@ impl OldLayout {
     }
 
     /// Lifts one entry of `table`.
-    pub fn lift(
+    pub fn convert(
         &self,
         table: &Table,
         key: &[u8],
         value: &[u8],
     ) -> Result<Vec<Cell<'static>>, Fault> {
         let old = OldRow { fields: self.fields, cells: row::decode(self.fields, value)? };
-        let lifted = table.columns.iter().map(|column| old.column(table, column.name));
-        let cells = lifted.collect::<Result<Vec<_>, _>>()?;
+        let converted = table.columns.iter().map(|column| old.column(table, column.name));
+        let cells = converted.collect::<Result<Vec<_>, _>>()?;
         let mut rest = key.get(self.tag.len()..).unwrap_or_default();
         for &position in &table.key_positions()[..self.shared_parts] {
             let stored = rest.split_off(..8);

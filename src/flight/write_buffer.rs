@@ -14,13 +14,13 @@ use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 const MAX_UNSENT_BYTES: usize = 256 << 10;
 
 /// A flush that follows a write is put off. It wakes the task, whose next read or flush sends.
-pub struct Gathering<S: AsyncWrite + Unpin> {
+pub struct WriteBuffer<S: AsyncWrite + Unpin> {
     stream: S,
     unsent: BytesMut,
     has_grown: bool,
 }
 
-impl<S: AsyncWrite + Unpin> Gathering<S> {
+impl<S: AsyncWrite + Unpin> WriteBuffer<S> {
     pub fn new(stream: S) -> Self {
         Self { stream, unsent: BytesMut::new(), has_grown: false }
     }
@@ -36,7 +36,7 @@ impl<S: AsyncWrite + Unpin> Gathering<S> {
     }
 }
 
-impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for Gathering<S> {
+impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for WriteBuffer<S> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         cx: &mut Context,
@@ -48,7 +48,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> AsyncRead for Gathering<S> {
     }
 }
 
-impl<S: AsyncWrite + Unpin> AsyncWrite for Gathering<S> {
+impl<S: AsyncWrite + Unpin> AsyncWrite for WriteBuffer<S> {
     fn poll_write(self: Pin<&mut Self>, cx: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.poll_write_vectored(cx, &[IoSlice::new(bytes)])
     }
@@ -90,7 +90,7 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Gathering<S> {
 }
 
 /// TLS writes the alert that tells a client why it was refused, and never flushes it.
-impl<S: AsyncWrite + Unpin> Drop for Gathering<S> {
+impl<S: AsyncWrite + Unpin> Drop for WriteBuffer<S> {
     fn drop(&mut self) {
         let _ = self.poll_send(&mut Context::from_waker(std::task::Waker::noop()));
     }
@@ -106,7 +106,7 @@ mod tests {
     #[tokio::test]
     async fn flushed_bytes_go_together_at_the_next_read_and_the_rest_at_the_end() {
         let (near, mut far) = duplex(64);
-        let mut near = Gathering::new(near);
+        let mut near = WriteBuffer::new(near);
         let mut arrived = || {
             let mut bytes = Vec::new();
             far.read_buf(&mut bytes).now_or_never();
@@ -128,7 +128,7 @@ mod tests {
     async fn a_slow_peer_holds_the_writer_back_and_loses_nothing() {
         let sent: Vec<u8> = (0..MAX_UNSENT_BYTES * 3).map(|at| (at % 251) as u8).collect();
         let (near, mut far) = duplex(1000);
-        let (mut near, mut received) = (Gathering::new(near), Vec::new());
+        let (mut near, mut received) = (WriteBuffer::new(near), Vec::new());
         let writing = async {
             for frame in sent.chunks(16 << 10) {
                 near.write_all(frame).await.unwrap();

@@ -11,7 +11,7 @@ const MAGIC: u8 = 0;
 const CHECKSUMMED_FROM: usize = 9;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RecordBatch {
+pub struct KvBatch {
     pub schema_id: i16,
     pub writer_id: i64,
     pub sequence: i32,
@@ -33,7 +33,7 @@ pub fn batch_size(length_field: [u8; 4]) -> Result<usize, BatchFault> {
     size.ok_or(BatchFault { offset: 0, reason: "a batch has an impossible length" })
 }
 
-impl RecordBatch {
+impl KvBatch {
     /// The records must fit [`MAX_BATCH_BYTES`].
     pub fn encode(&self) -> Vec<u8> {
         let mut bytes = vec![0; CHECKSUMMED_FROM];

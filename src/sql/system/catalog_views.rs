@@ -11,8 +11,8 @@ use datafusion::logical_expr::LogicalPlan;
 
 use super::catalog_table::CatalogTable;
 use super::lookups::lookups;
-use crate::catalog::directory::Directory;
 use crate::catalog::is_versioned;
+use crate::catalog::namespace::Namespace;
 use crate::error::{Result, error};
 use crate::format::tables::{self, Table};
 use crate::sql::bind::planner_context::Scope;
@@ -35,38 +35,38 @@ const COMMENTS: &str =
     "(SELECT object_id, max(value) AS comment FROM ducklake_tag WHERE key = 'comment' GROUP BY 1)";
 
 pub async fn plan(binder: &Binder, name: &str, snapshot: i64) -> Result<LogicalPlan> {
-    let directory = binder.view.directory(snapshot).await?;
+    let namespace = binder.catalog.namespace(snapshot).await?;
     let warnings = match name {
-        "tables" => crate::lake::losses::find_losses(&binder.view, snapshot).await?,
+        "tables" => crate::lake::losses::find_losses(&binder.catalog, snapshot).await?,
         _ => BTreeMap::new(),
     };
-    let scope = Scope { functions: lookups(&directory, warnings), ..Scope::default() };
+    let scope = Scope { functions: lookups(&namespace, warnings), ..Scope::default() };
     binder.plan_template(&text(binder, name, snapshot), scope, |name| {
         let table = tables::specified().iter().find(|table| table.name == name);
         let table = table.ok_or_else(|| error!(Internal, "a view reads {name}"))?;
         let provider = CatalogTable {
-            owners: owners(table, &directory),
-            ..CatalogTable::new(&binder.view, table, is_versioned(table).then_some(snapshot))
+            owners: owners(table, &namespace),
+            ..CatalogTable::new(&binder.catalog, table, is_versioned(table).then_some(snapshot))
         };
         scan(format!("{name}@{snapshot} live"), Arc::new(provider))
     })
 }
 
-fn owners(table: &Table, directory: &Directory) -> Option<Int64Array> {
+fn owners(table: &Table, namespace: &Namespace) -> Option<Int64Array> {
     let with_kind = |is_table| {
-        let relations = directory.relations.iter();
+        let relations = namespace.relations.iter();
         relations.filter(move |r| r.table_path().is_some() == is_table).map(|r| r.id).collect()
     };
     match table.key[0] {
         "table_id" => Some(with_kind(true)),
         "view_id" => Some(with_kind(false)),
-        "schema_id" => Some(directory.schemas.iter().map(|schema| schema.id).collect()),
+        "schema_id" => Some(namespace.schemas.iter().map(|schema| schema.id).collect()),
         _ => None,
     }
 }
 
 fn text(binder: &Binder, name: &str, snapshot: i64) -> String {
-    let head = binder.view.head();
+    let head = binder.catalog.head();
     let columns = match head.is_from_rocklake() {
         true => {
             "(SELECT * FROM ducklake_column QUALIFY row_number()
