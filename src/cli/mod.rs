@@ -17,7 +17,7 @@ use tracing_subscriber::EnvFilter;
 
 use crate::access::{Claims, Signer, add_user};
 use crate::engine::STACK_BYTES;
-use crate::error::{Result, error};
+use crate::error::{ErrorKind, Result, error};
 use crate::flight::client::Client;
 use crate::store::one_line;
 use arguments::{Arguments, Command, LogFormat};
@@ -47,7 +47,7 @@ pub fn main() -> ExitCode {
         thread.join().unwrap_or_else(|_| Err(error!(Internal, "it met a fault")))
     }) {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error == output::closed() => ExitCode::SUCCESS,
+        Err(error) if error.kind == ErrorKind::OutputClosed => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("lakeflight: {}", one_line(&error));
             ExitCode::FAILURE

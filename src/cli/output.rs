@@ -26,14 +26,9 @@ macro_rules! say {
 }
 pub(super) use say;
 
-/// Not a failure: `head` has read enough.
-pub fn closed() -> Error {
-    error!(Cancelled, "standard output is closed")
-}
-
 pub fn unwritable(error: io::Error) -> Error {
     match error.kind() {
-        io::ErrorKind::BrokenPipe => closed(),
+        io::ErrorKind::BrokenPipe => error!(OutputClosed, "standard output is closed"),
         _ => error!(Unavailable, "cannot write the output: {error}"),
     }
 }

@@ -8,12 +8,12 @@ use rustyline::DefaultEditor;
 use rustyline::error::ReadlineError;
 
 use super::arguments::{ClientTlsFlags, ResultFormat, SqlArguments};
-use super::output::{closed, print_result, say};
+use super::output::{print_result, say};
 use super::progress::Bar;
 use super::serve::{in_memory, open_engine};
 use super::targets;
 use crate::engine::{Engine, EngineOptions, Planned, Settings};
-use crate::error::{Result, error};
+use crate::error::{ErrorKind, Result, error};
 use crate::flight::client::{Client, ClientTls, is_server_url};
 use crate::flight::tls::{Certificates, Key};
 use crate::source::Source;
@@ -74,7 +74,7 @@ impl Session {
             self.run_statement(part.sql, format).await.map_err(|error| {
                 match part.relocate(&error) {
                     Some(relocated) => relocated,
-                    None if parts.len() == 1 || error == closed() => error,
+                    None if parts.len() == 1 || error.kind == ErrorKind::OutputClosed => error,
                     None => error.context(format_args!("the statement at line {}", part.line)),
                 }
             })?;

@@ -17,7 +17,6 @@ use crate::error::{ErrorKind, Result, bail};
 use crate::sql::bind::listing::{ListedColumn, Listing, columns_of};
 use crate::sql::bind::parameters::{ExpectedTypes, MAX_ROWS};
 use crate::sql::bind::planner_context::Scope;
-use crate::sql::bind::table_functions::awaiting_values;
 use crate::sql::bind::{Binder, scan};
 use crate::sql::parse::{Command, Labels, Parsed, Statement, parse};
 use crate::sql::system::{batch_of, in_memory};
@@ -252,7 +251,7 @@ impl Engine {
         let plan = match planned {
             // With `AT (VERSION => ?)`, a table or column may exist only at the bound snapshot.
             Err(error)
-                if error == awaiting_values()
+                if error.kind == ErrorKind::NeedsParameters
                     || (types.knows_any() && error.kind != ErrorKind::Changed) =>
             {
                 return Ok((types, None));

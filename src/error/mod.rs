@@ -6,7 +6,8 @@ use std::fmt::Display;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+/// It has no `==`, since callers decide by [`ErrorKind`] and never by the words.
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", printable(message))]
 pub struct Error {
     pub kind: ErrorKind,
@@ -26,6 +27,12 @@ pub enum ErrorKind {
     OutOfRange,
     /// Stored bytes are damaged or missing.
     Corrupt,
+    /// A file that the catalog lists is not in its store.
+    MissingFile,
+    /// Another writer has taken the catalog; this one must stop.
+    Fenced,
+    /// What the statement gives depends on parameters that have no values yet.
+    NeedsParameters,
     /// The catalog or session is in no state for this; the message says what to do first.
     NotReady,
     /// The catalog changed under a read; running it again gives a whole answer.
@@ -36,6 +43,8 @@ pub enum ErrorKind {
     Exhausted,
     TimedOut,
     Cancelled,
+    /// Whoever read our output has stopped reading, as `head` does. This is no failure.
+    OutputClosed,
     Unauthenticated,
     /// A fault in Lakeflight.
     Internal,

@@ -7,8 +7,9 @@ use crate::error::{Error, ErrorKind};
 /// A message travels in a header, escaped to up to thrice its size, and peers cap those at 8 KiB.
 const MAX_MESSAGE_BYTES: usize = 2000;
 
+/// A code is read back as the first kind that has it.
 /// `Unsupported` is not UNIMPLEMENTED, which makes ADBC try the statement again unprepared.
-const CODES: [(ErrorKind, Code); 14] = [
+const CODES: [(ErrorKind, Code); 18] = [
     (ErrorKind::Invalid, Code::InvalidArgument),
     (ErrorKind::NotFound, Code::NotFound),
     (ErrorKind::NotReady, Code::FailedPrecondition),
@@ -23,6 +24,10 @@ const CODES: [(ErrorKind, Code); 14] = [
     (ErrorKind::Cancelled, Code::Cancelled),
     (ErrorKind::Unauthenticated, Code::Unauthenticated),
     (ErrorKind::Internal, Code::Internal),
+    (ErrorKind::MissingFile, Code::DataLoss),
+    (ErrorKind::Fenced, Code::FailedPrecondition),
+    (ErrorKind::NeedsParameters, Code::FailedPrecondition),
+    (ErrorKind::OutputClosed, Code::Cancelled),
 ];
 
 impl From<Error> for Status {

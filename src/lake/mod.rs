@@ -9,5 +9,5 @@ mod storage;
 mod table;
 
 pub use files::Selection;
-pub use storage::{Storage, missing_file};
+pub use storage::Storage;
 pub use table::LakeTable;

@@ -118,7 +118,7 @@ impl LakeTable {
     /// A file that is missing may have been cleaned up since the query's state, in which case the
     /// error is `Changed`.
     pub(super) async fn explain(&self, error: Error) -> Error {
-        if error.kind != ErrorKind::Corrupt {
+        if !matches!(error.kind, ErrorKind::MissingFile | ErrorKind::Corrupt) {
             return error;
         }
         let files = [&DATA_FILE, &DELETE_FILE].map(|table| table.range(&[self.id]));

@@ -52,7 +52,7 @@ fn unavailable(cause: &dyn std::fmt::Display) -> Error {
 
 pub fn fenced() -> Error {
     error!(
-        NotReady,
+        Fenced,
         "this writer is fenced: another has opened the catalog; run one import or `serve --follow` \
          per catalog"
     )

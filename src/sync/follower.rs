@@ -130,7 +130,7 @@ impl Follower {
                     }
                     (*self.in_step_at.lock(), pause) = (Some(started), poll);
                 }
-                Err(error) if error == fenced() => return error,
+                Err(error) if error.kind == ErrorKind::Fenced => return error,
                 Err(error) => {
                     if last_error.replace(error.kind) != Some(error.kind) {
                         tracing::warn!(%error, "cannot sync; serving the last state");
@@ -198,7 +198,7 @@ impl Follower {
 
 /// A write whose reply was lost looks like fencing too; the next `take_target` tells which.
 fn unsure(error: Error) -> Error {
-    if error == fenced() {
+    if error.kind == ErrorKind::Fenced {
         error!(Unavailable, "the writer has lost its hold on the catalog")
     } else {
         error

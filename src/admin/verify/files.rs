@@ -10,7 +10,7 @@ use crate::catalog::paths::{self, TablePath};
 use crate::catalog::{Catalog, CatalogState, retry_if_changed};
 use crate::error::{ErrorKind, Result};
 use crate::format::tables::{DATA_FILE, DELETE_FILE, SCHEMA, TABLE};
-use crate::lake::{Storage, missing_file};
+use crate::lake::Storage;
 
 const CONCURRENT_REQUESTS: usize = 32;
 
@@ -31,10 +31,12 @@ pub async fn check_files(catalog: &Arc<Catalog>) -> Result<Vec<Finding>> {
         let checks = stream::iter(placed).map(async |(path, size)| {
             match storage.file(state, &path, size)?.check().await {
                 Ok(()) => Ok(None),
-                Err(error) if error.kind != ErrorKind::Corrupt => Err(error.context(path)),
                 Err(error) => {
-                    let kind =
-                        if error == missing_file() { "missing_file" } else { "wrong_file_size" };
+                    let kind = match error.kind {
+                        ErrorKind::MissingFile => "missing_file",
+                        ErrorKind::Corrupt => "wrong_file_size",
+                        _ => return Err(error.context(path)),
+                    };
                     Ok(Some(Finding::error(kind, format!("{path}: {error}"))))
                 }
             }

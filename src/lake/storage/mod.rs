@@ -147,6 +147,6 @@ fn store_error(error: object_store::Error) -> Error {
     }
 }
 
-pub fn missing_file() -> Error {
-    error!(Corrupt, "the file is missing; if the lake's files are elsewhere, set --data-path")
+fn missing_file() -> Error {
+    error!(MissingFile, "the file is missing; if the lake's files are elsewhere, set --data-path")
 }

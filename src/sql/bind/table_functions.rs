@@ -11,7 +11,7 @@ use super::planner_context::Scope;
 use super::table_names::Target;
 use super::time_travel::{first_snapshot_of, snapshot_of};
 use super::{Binder, Bound, scan};
-use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::error::{Result, bail, error};
 use crate::lake::{LakeTable, Selection};
 use crate::sql::parse::parse_name;
 use crate::sql::system::column_stats::column_stats;
@@ -48,7 +48,8 @@ impl Binder {
             let FunctionArg::Unnamed(FunctionArgExpr::Expr(expr)) = argument else {
                 bail!(Invalid, "{name}() takes plain values, not {argument}");
             };
-            values.push(self.constant(expr)?.ok_or_else(awaiting_values)?);
+            let waits = || error!(NeedsParameters, "the parameters of {name}() have no values yet");
+            values.push(self.constant(expr)?.ok_or_else(waits)?);
         }
         let (plan, spellings) = match (name, values.as_slice()) {
             ("column_stats", [table, column]) => {
@@ -108,11 +109,6 @@ impl Binder {
             Target::BuiltIn(_) => bail!(Invalid, "{name} is not one of the lake's tables"),
         }
     }
-}
-
-/// Not a fault: a statement's columns can depend on its parameters.
-pub fn awaiting_values() -> Error {
-    Error::new(ErrorKind::NotReady, "a table function's parameters have no values yet")
 }
 
 fn text(value: &ScalarValue) -> Result<&str> {
