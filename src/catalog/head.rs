@@ -1,5 +1,6 @@
 //! What a catalog says about its current state, in either format.
 
+use super::capabilities::Capabilities;
 use crate::error::{Result, bail};
 use crate::format::key::KeyRange;
 use crate::format::proto::{CommitRecord, HotKey, Origin};
@@ -52,8 +53,8 @@ impl Head {
         i64::try_from(self.hot.retain_from).unwrap_or(i64::MAX)
     }
 
-    pub fn is_from_rocklake(&self) -> bool {
-        self.hot.origin() == Origin::Rocklake
+    pub fn capabilities(&self) -> Capabilities {
+        Capabilities::of(self.hot.origin())
     }
 
     pub fn format(&self) -> Format {

@@ -6,6 +6,7 @@
 
 mod batch;
 mod cache;
+mod capabilities;
 mod columns;
 pub mod entries;
 mod head;

@@ -133,10 +133,10 @@ impl Namespace {
                 path: paths::join(&root, row.text("path"), row.flag("path_is_relative")),
             });
         }
-        let from_rocklake = state.head().is_from_rocklake();
+        let capabilities = state.head().capabilities();
         for (id, row) in newest(&tables, "table_id", snapshot)? {
             namespace.add(id, row, "table_name", |schema| {
-                RelationKind::Table(TablePath::new(&schema.path, row, from_rocklake))
+                RelationKind::Table(TablePath::new(&schema.path, row, capabilities))
             })?;
         }
         for (id, row) in newest(&views, "view_id", snapshot)? {

@@ -1,6 +1,7 @@
 //! DuckLake's four levels of path: data path, schema, table, file.
 
 use super::Row;
+use super::capabilities::Capabilities;
 
 /// Joining is plain concatenation. A level that is not relative discards those above it.
 pub fn join(parent: &str, path: Option<&str>, is_relative: Option<bool>) -> String {
@@ -30,10 +31,10 @@ pub struct TablePath {
 
 impl TablePath {
     /// From a row of `ducklake_table`, and its schema's directory.
-    pub fn new(schema: &str, table: Row, from_rocklake: bool) -> Self {
+    pub fn new(schema: &str, table: Row, capabilities: Capabilities) -> Self {
         Self {
             directory: join(schema, table.text("path"), table.flag("path_is_relative")),
-            rocklake_path: table.string("path").filter(|_| from_rocklake),
+            rocklake_path: table.string("path").filter(|_| !capabilities.relative_paths),
         }
     }
 

@@ -147,7 +147,9 @@ impl Engine {
     /// Warns, once each, of what RockLake's record shows that it lost.
     pub async fn log_losses(&self, catalog: &CatalogState) {
         let snapshot = catalog.head().current_snapshot();
-        if !catalog.head().is_from_rocklake() || self.logged_losses.lock().0 == Some(snapshot) {
+        if catalog.head().capabilities().complete_history
+            || self.logged_losses.lock().0 == Some(snapshot)
+        {
             return;
         }
         // A damaged row has logged itself, and must fail only the queries that need it.

@@ -14,7 +14,7 @@ use crate::format::tables::{
 /// A warning for each table id that is affected at `snapshot`.
 pub async fn find_losses(state: &CatalogState, snapshot: i64) -> Result<BTreeMap<i64, String>> {
     let mut warnings = BTreeMap::new();
-    if !state.head().is_from_rocklake() {
+    if state.head().capabilities().complete_history {
         return Ok(warnings);
     }
     let mut notes: BTreeMap<i64, Vec<(i64, &str)>> = BTreeMap::new();

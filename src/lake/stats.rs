@@ -50,7 +50,7 @@ pub async fn column_statistics(
     column: &Column,
     file_ids: impl Iterator<Item = i64>,
 ) -> Result<Vec<Statistic>> {
-    if state.head().is_from_rocklake() {
+    if !state.head().capabilities().trusted_statistics {
         return Ok(file_ids.map(|_| Statistic::Missing).collect());
     }
     let rows = state.read(&FILE_COLUMN_STATS, &[table_id, column.id]).await?;
@@ -73,7 +73,10 @@ pub async fn integer_spans(state: &CatalogState, table_id: i64) -> HashMap<i64, 
         let [min, max] = ["min_value", "max_value"].map(|name| row.text(name)?.parse::<i64>().ok());
         Some((row.int("column_id")?, usize::try_from(max?.checked_sub(min?)?).ok()? + 1))
     };
-    rows.iter().filter(|_| !state.head().is_from_rocklake()).filter_map(span).collect()
+    rows.iter()
+        .filter(|_| state.head().capabilities().trusted_statistics)
+        .filter_map(span)
+        .collect()
 }
 
 #[derive(PartialEq)]

@@ -76,10 +76,7 @@ async fn table_paths(state: &CatalogState) -> Result<(Option<String>, Vec<(i64, 
     let mut found = std::collections::BTreeMap::new();
     for row in tables.iter() {
         let schema = schemas.get(&row.int("schema_id")).map_or(root, String::as_str);
-        found.insert(
-            row.id("table_id")?,
-            TablePath::new(schema, row, state.head().is_from_rocklake()),
-        );
+        found.insert(row.id("table_id")?, TablePath::new(schema, row, state.head().capabilities()));
     }
     Ok((data_path, found.into_iter().collect()))
 }

@@ -36,7 +36,7 @@ impl HiveColumn {
     ) -> Result<Self> {
         let (id, key, type_name) = (column.id, key.to_owned(), column.type_name.clone());
         let mut hive = Self { id, key, type_name, cast_values: HashMap::new() };
-        if !hive.is_text() && !state.head().is_from_rocklake() {
+        if !hive.is_text() && state.head().capabilities().trusted_statistics {
             for row in state.read(&FILE_COLUMN_STATS, &[table_id, id]).await?.iter() {
                 let value =
                     row.string("min_value").filter(|min| row.text("max_value") == Some(min));

@@ -95,7 +95,7 @@ fn row_count(plan: &ScanPlan, files: &[DataFile], inlined: &[RecordBatch]) -> Pr
     let is_exact = match plan.table.selection {
         Selection::At(snapshot) => {
             plan.predicate.is_none()
-                && !plan.table.state.head().is_from_rocklake()
+                && plan.table.state.head().capabilities().exact_totals
                 && files.iter().all(|f| f.delete_files.is_empty() && !f.is_partial_at(snapshot))
         }
         Selection::Inserted(_) | Selection::Deleted(_) => false,

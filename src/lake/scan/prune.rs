@@ -31,7 +31,8 @@ pub async fn prune(
 ) -> Result<Vec<DataFile>> {
     let builder = PruningPredicateBuilder::new().with_file_schema(schema.clone());
     let pruning = builder.with_max_in_list_size(MAX_IN_LIST).build(predicate.clone());
-    let Some(pruning) = pruning.filter(|_| !table.state.head().is_from_rocklake()) else {
+    let Some(pruning) = pruning.filter(|_| table.state.head().capabilities().trusted_statistics)
+    else {
         return Ok(files);
     };
     let mut facts = Facts { files: &files, columns: HashMap::new() };

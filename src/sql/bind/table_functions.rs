@@ -86,7 +86,7 @@ impl Binder {
         first: &ScalarValue,
         last: &ScalarValue,
     ) -> Result<(LogicalPlan, Vec<String>)> {
-        if self.catalog.head().is_from_rocklake() {
+        if !self.catalog.head().capabilities().row_ids {
             bail!(
                 Unsupported,
                 "RockLake keeps neither true row ids nor all deletes, so its lakes have no change feed"

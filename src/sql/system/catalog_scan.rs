@@ -273,7 +273,7 @@ impl DataSource for CatalogScan {
             && exact.is_some_and(|rows| rows > 0)
             && self.is_whole_table()
             && self.limit.is_none()
-            && !catalog.head().is_from_rocklake();
+            && catalog.head().capabilities().exact_totals;
         let mut row_bytes = 0;
         for (column, field) in statistics.column_statistics.iter_mut().zip(self.schema.fields()) {
             let width = field.data_type().primitive_width().unwrap_or(TEXT_BYTES);

@@ -67,7 +67,7 @@ fn owners(table: &Table, namespace: &Namespace) -> Option<Int64Array> {
 
 fn text(binder: &Binder, name: &str, snapshot: i64) -> String {
     let head = binder.catalog.head();
-    let columns = match head.is_from_rocklake() {
+    let columns = match !head.capabilities().single_versions {
         true => {
             "(SELECT * FROM ducklake_column QUALIFY row_number()
               OVER (PARTITION BY table_id, column_id ORDER BY begin_snapshot DESC) = 1)"
