@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, RecordBatch};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source::DataSourceExec;
+use datafusion::physical_plan::sorts::sort_preserving_merge::SortPreservingMergeExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
@@ -105,8 +106,7 @@ impl Engine {
             hold_scans(step).await?;
         }
         let context = self.task_context(plan.effort);
-        let merge =
-            plan.steps.first().filter(|root| root.name() == "SortPreservingMergeExec").cloned();
+        let merge = plan.steps.first().filter(|root| root.is::<SortPreservingMergeExec>()).cloned();
         let runs = stream::iter(plan.steps).map(move |step| execute_stream(step, context.clone()));
         let mut batches = runs.try_flatten().err_into::<Error>().fuse().boxed();
         let (mut first, mut rows, mut bytes) = (Vec::new(), 0, 0);

@@ -13,6 +13,9 @@ use datafusion::datasource::source_as_provider;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::coop::CooperativeExec;
+use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 
 use super::system::CatalogTable;
 use super::upstream::hash_null_safe_joins;
@@ -122,7 +125,9 @@ fn may_be_answered(plan: &LogicalPlan) -> bool {
 
 fn is_answered(step: &Arc<dyn ExecutionPlan>) -> bool {
     let reads = step.exists(|node| {
-        Ok(!matches!(node.name(), "ProjectionExec" | "PlaceholderRowExec" | "CooperativeExec"))
+        Ok(!(node.is::<ProjectionExec>()
+            || node.is::<PlaceholderRowExec>()
+            || node.is::<CooperativeExec>()))
     });
     matches!(reads, Ok(false))
 }

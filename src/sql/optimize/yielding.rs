@@ -12,8 +12,12 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_plan::joins::HashJoinExec;
+use datafusion::physical_plan::joins::{
+    AsOfJoinExec, CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PiecewiseMergeJoinExec,
+    SortMergeJoinExec,
+};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
 };
@@ -54,7 +58,7 @@ impl PhysicalOptimizerRule for YieldAroundJoins {
             // Either may give no rows at all for a batch that it compares with a whole table.
             let inputs = match node.downcast_ref::<HashJoinExec>() {
                 Some(join) if join.filter.is_some() => [None, Some(When::Paced)],
-                _ if node.name() == "NestedLoopJoinExec" => [Some(When::Always), Some(When::Paced)],
+                _ if node.is::<NestedLoopJoinExec>() => [Some(When::Always), Some(When::Paced)],
                 _ => [None; 2],
             };
             let mut inputs = inputs.into_iter();
@@ -65,7 +69,7 @@ impl PhysicalOptimizerRule for YieldAroundJoins {
                 })
             };
             let node = node.map_children(wrap)?.data;
-            Ok(match node.name().contains("Join") || node.name() == "UnnestExec" {
+            Ok(match multiplies_rows(node.as_ref()) {
                 true => Transformed::yes(Arc::new(YieldExec(node, When::Sometimes)) as _),
                 false => Transformed::no(node),
             })
@@ -76,6 +80,16 @@ impl PhysicalOptimizerRule for YieldAroundJoins {
     fn schema_check(&self) -> bool {
         false
     }
+}
+
+fn multiplies_rows(node: &dyn ExecutionPlan) -> bool {
+    node.is::<HashJoinExec>()
+        || node.is::<NestedLoopJoinExec>()
+        || node.is::<CrossJoinExec>()
+        || node.is::<SortMergeJoinExec>()
+        || node.is::<PiecewiseMergeJoinExec>()
+        || node.is::<AsOfJoinExec>()
+        || node.is::<UnnestExec>()
 }
 
 impl DisplayAs for YieldExec {
