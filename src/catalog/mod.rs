@@ -148,6 +148,18 @@ impl Catalog {
         let _ = tokio::time::timeout(CATCH_UP_WAIT, catching_up).await;
     }
 
+    /// Returns when the newest state known passes `test`, which is tried again after each poll.
+    pub async fn wait_until(&self, test: impl Fn(&Head) -> bool) {
+        let mut polls = self.newest_at.subscribe();
+        let has_passed = || test(&self.latest.lock().head);
+        if !has_passed() {
+            self.reader.poll_now();
+        }
+        while !has_passed() {
+            let _ = polls.changed().await;
+        }
+    }
+
     /// Ends if the catalog is replaced, or takes a form that this program cannot read.
     pub async fn lost(&self) -> Error {
         let mut lost = self.lost.subscribe();

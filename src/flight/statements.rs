@@ -207,20 +207,15 @@ impl Service {
     }
 
     async fn plan_again(&self, caller: &Caller, ticket: &Ticket, sql: &str) -> Result<Plan> {
-        let is_behind = || {
-            let catalog = self.engine.catalog.state();
-            catalog.head().hot.generation < ticket.generation
-                || Some(catalog.head().current_snapshot()) < ticket.snapshot
-        };
-        let deadline = tokio::time::Instant::now() + CATCH_UP;
-        while is_behind() {
-            if tokio::time::Instant::now() > deadline {
-                bail!(
-                    Unavailable,
-                    "this replica has not reached the ticket's state of the catalog; try again"
-                );
-            }
-            tokio::time::sleep(Duration::from_millis(50)).await;
+        let reached = self.engine.catalog.wait_until(|head| {
+            head.hot.generation >= ticket.generation
+                && Some(head.current_snapshot()) >= ticket.snapshot
+        });
+        if tokio::time::timeout(CATCH_UP, reached).await.is_err() {
+            bail!(
+                Unavailable,
+                "this replica has not reached the ticket's state of the catalog; try again"
+            );
         }
         let mut request = self.engine.request(&caller.user, sql, ticket.settings())?;
         if let Some(stream) = &ticket.parameters {
