@@ -16,6 +16,7 @@ use tonic::transport::server::Connected;
 
 use super::places::{Eviction, Place};
 use super::write_buffer::WriteBuffer;
+use crate::access::Claims;
 
 /// The length of the preface with which every HTTP/2 client begins.
 const PREFACE_BYTES: usize = 24;
@@ -27,6 +28,13 @@ pub struct Connection {
     /// The session of calls that bring neither a session token nor a cookie.
     pub session: Mutex<u128>,
     pub place: Place,
+}
+
+/// Who is calling. The gate puts it among the request's extensions.
+#[derive(Clone)]
+pub struct Identity {
+    pub claims: Claims,
+    pub connection: Arc<Connection>,
 }
 
 pub struct Socket {

@@ -13,18 +13,10 @@ use tonic::Status;
 use tonic::body::Body;
 use tonic::server::NamedService;
 
-use super::connection::Connection;
+use super::connection::{Connection, Identity};
 use super::service::Service;
 use super::upload::Upload;
-use crate::access::Claims;
 use crate::error::{Result, error};
-
-/// Who is calling. The gate puts it among the request's extensions.
-#[derive(Clone)]
-pub struct Identity {
-    pub claims: Claims,
-    pub connection: Arc<Connection>,
-}
 
 #[derive(Clone)]
 pub struct Gate(pub Arc<Service>);

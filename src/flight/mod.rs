@@ -1,6 +1,5 @@
 //! Arrow Flight SQL: the protocol, log-in, sessions and error codes.
 
-mod actions;
 pub mod client;
 mod connection;
 mod encode;
@@ -10,11 +9,11 @@ mod messages;
 mod metadata;
 mod metrics;
 mod places;
+mod prepared;
 mod server;
 mod service;
 mod sessions;
 mod sql_info;
-mod statements;
 mod status;
 mod table_schemas;
 mod tickets;

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::connection::Connection;
-use super::statements::PreparedStatement;
+use super::prepared::PreparedStatement;
 use crate::access::{Claims, Revision};
 use crate::engine::Settings;
 use crate::error::{Result, bail, error};

@@ -7,7 +7,7 @@ use std::io::{BufRead, BufReader, ErrorKind, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, Stdio};
 
-use super::address::file_stamp;
+use super::stamp::file_stamp;
 use super::{Database, Raw, Selected, SourceColumn};
 use crate::error::{Error, Result, bail, error};
 use crate::store::one_line;

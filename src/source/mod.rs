@@ -6,6 +6,7 @@ mod inlined;
 mod postgres;
 mod reading;
 mod sqlite;
+mod stamp;
 
 pub use address::{Source, SourceOptions};
 pub use reading::{Entry, Reading, Subset};

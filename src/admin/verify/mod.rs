@@ -11,8 +11,8 @@ use std::collections::HashSet;
 use super::upgrade::upgrade;
 use crate::catalog::{Catalog, CatalogOptions};
 use crate::error::{ErrorKind, Result, bail};
-use crate::format::Change;
 use crate::format::system::Format;
+use crate::format::{Change, Fault};
 use crate::lake::losses::find_losses;
 use crate::store::{Location, Reader, WriteMode, Writer};
 use survey::Survey;
@@ -41,6 +41,14 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// An entry that cannot be decoded.
+    fn corrupt(table: &'static str, key: &[u8], fault: &Fault) -> Self {
+        Self {
+            offset: fault.offset(),
+            ..Self::error(fault.kind(), fault.to_string()).at(table, key)
+        }
+    }
+
     fn error(kind: &'static str, message: String) -> Self {
         Self {
             severity: Severity::Error,

@@ -58,7 +58,7 @@ impl Survey {
                 Change::put([system::SET_ASIDE_PREFIX, &key].concat(), envelope::wrap(&value));
             let changes = vec![Change::delete(key.clone()), kept];
             findings.push(
-                corrupt(table.name, &key, &fault)
+                Finding::corrupt(table.name, &key, &fault)
                     .remedy("set it aside as unrecoverable, keeping its bytes", changes),
             );
         }
@@ -68,13 +68,6 @@ impl Survey {
             check_system_keys(reader, stored, tally, is_whole, &mut findings).await?,
         );
         Ok(Self { findings, format, hot })
-    }
-}
-
-pub fn corrupt(table: &'static str, key: &[u8], fault: &Fault) -> Finding {
-    Finding {
-        offset: fault.offset(),
-        ..Finding::error(fault.kind(), fault.to_string()).at(table, key)
     }
 }
 
@@ -99,7 +92,7 @@ async fn files_from_index(
             }
         };
         let finding = match damage.remove(&old_key) {
-            Some((_, fault)) => corrupt(DATA_FILE.name, &old_key, &fault),
+            Some((_, fault)) => Finding::corrupt(DATA_FILE.name, &old_key, &fault),
             None => Finding::error("lost_row", format!("the row of data file {} is gone", ids[1]))
                 .at(DATA_FILE.name, &old_key),
         };

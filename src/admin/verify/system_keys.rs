@@ -1,7 +1,6 @@
 //! Checks the hot key and the counters against the rows.
 
 use super::Finding;
-use super::survey::corrupt;
 use crate::catalog::tally::{Counters, Tally, totals};
 use crate::catalog::{Head, read_format};
 use crate::error::{ErrorKind, Result, bail};
@@ -34,7 +33,7 @@ impl StoredHead {
         let fault = match decoded {
             _ if format == Format::RockLake => None,
             Some(Ok(_)) => bail!(Corrupt, "its store is damaged"),
-            Some(Err(fault)) => Some(corrupt("hot key", system::HOT_KEY, &fault)),
+            Some(Err(fault)) => Some(Finding::corrupt("hot key", system::HOT_KEY, &fault)),
             None => Some(
                 Finding::error("wrong_hot_key", "the hot key is missing".into())
                     .at("hot key", system::HOT_KEY),
@@ -81,7 +80,7 @@ pub async fn check_system_keys(
             {
                 continue;
             }
-            Some(Err(fault)) => corrupt("counter", key, &fault),
+            Some(Err(fault)) => Finding::corrupt("counter", key, &fault),
             found => {
                 let found = found
                     .and_then(Result::ok)

@@ -13,7 +13,7 @@ use std::time::Duration;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, ErrorCode, OpenFlags};
 
-use super::address::{beside, file_stamp};
+use super::stamp::{beside, file_stamp};
 use super::{Database, Raw, Selected, SourceColumn};
 use crate::error::{Error, Result, bail, error};
 use crate::types::quote_name;

@@ -1,5 +1,8 @@
 //! The Flight RPCs, for callers that the [gate](super::gate) has let in.
 
+mod actions;
+mod statements;
+
 use std::pin::Pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,9 +16,8 @@ use futures::stream::{self, Abortable, BoxStream, StreamExt, TryStreamExt};
 use tonic::metadata::MetadataMap;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::actions::ACTIONS;
+use super::connection::Identity;
 use super::encode::{schema_bytes, with_header};
-use super::gate::Identity;
 use super::metrics::Calls;
 use super::sessions::{Caller, Sessions};
 use super::tickets::Tickets;
@@ -23,6 +25,7 @@ use crate::access::Login;
 use crate::catalog::retry_if_changed;
 use crate::engine::{Engine, Settings};
 use crate::error::error;
+use actions::ACTIONS;
 
 const COOKIE: &str = "lakeflight_session";
 /// A reply waits this long for its first rows, so that a lookup's goes out in one write.

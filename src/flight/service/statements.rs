@@ -4,101 +4,33 @@ use std::io::Cursor;
 use std::sync::Arc;
 use std::time::Duration;
 
-use arrow::array::RecordBatch;
 use arrow::datatypes::{Field, Schema, SchemaRef};
 use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
 use arrow_flight::sql::Command;
 use arrow_flight::{FlightDescriptor, FlightEndpoint, FlightInfo};
 use bytes::Bytes;
 use crc32c::crc32c;
-use datafusion::common::ScalarValue;
 use futures::stream::{self, StreamExt};
-use parking_lot::Mutex;
 use tonic::Status;
 
-use super::encode::{Messages, result_schema, schema_bytes};
-use super::messages::{self, decode_command};
-use super::metadata;
-use super::service::Service;
-use super::sessions::Caller;
-use super::tickets::Ticket;
-use crate::engine::{Engine, Plan, Planned, Prepared, Request, Reservation};
+use super::Service;
+use crate::engine::{Plan, Planned, Prepared, Request};
 use crate::error::{Result, bail};
-use crate::sql::bind::parameters::ExpectedTypes;
+use crate::flight::encode::{Messages, result_schema, schema_bytes};
+use crate::flight::messages::{self, decode_command};
+use crate::flight::metadata;
+use crate::flight::prepared::PreparedStatement;
+use crate::flight::sessions::Caller;
+use crate::flight::tickets::Ticket;
 
 /// How long a replica waits to reach the state of another's ticket.
 const CATCH_UP: Duration = Duration::from_secs(10);
-
-pub struct PreparedStatement {
-    request: Request,
-    types: ExpectedTypes,
-    /// The plan that gave its schema, for an execution that follows at once.
-    plan: Mutex<Option<Plan>>,
-    /// Kept here because flightsql-dbapi ignores a new handle.
-    bound: Mutex<Option<Bound>>,
-    _memory: Reservation,
-}
-
-struct Bound {
-    rows: Vec<Arc<[ScalarValue]>>,
-    /// As the client sent them, for the ticket.
-    stream: Bytes,
-    _memory: Reservation,
-}
-
-impl PreparedStatement {
-    pub fn bind(&self, batches: &[RecordBatch], engine: &Engine) -> Result<()> {
-        // An update with no parameters still sends a schema with no columns.
-        let Some(first) = batches.first().filter(|first| first.num_columns() > 0) else {
-            *self.bound.lock() = None;
-            return Ok(());
-        };
-        // A failed bind must not leave the old values to run.
-        *self.bound.lock() = None;
-        let (mut rows, mut stream) =
-            (Vec::new(), StreamWriter::try_new(Vec::new(), &first.schema())?);
-        let memory = engine.reserve_memory("bound parameters");
-        for batch in batches {
-            // A row at a time, as one dictionary value can stand in every row.
-            for row in 0..batch.num_rows() {
-                for values in self.types.bind(&batch.slice(row, 1))? {
-                    memory.grow(values.iter().map(ScalarValue::size).sum())?;
-                    rows.push(values);
-                }
-            }
-            stream.write(batch)?;
-        }
-        let stream = Bytes::from(stream.into_inner()?);
-        memory.grow(stream.len())?;
-        *self.bound.lock() = Some(Bound { rows, stream, _memory: memory });
-        Ok(())
-    }
-
-    pub fn drop_stale_plan(&self) {
-        self.plan.lock().take_if(|plan| !plan.is_fresh(&self.request.settings));
-    }
-
-    /// A statement runs under the session's settings of now, not of when it was prepared.
-    pub fn request(&self, caller: &Caller) -> (Request, Option<Bytes>) {
-        let (parameters, stream) = self
-            .bound
-            .lock()
-            .as_ref()
-            .map(|bound| (bound.rows.clone(), bound.stream.clone()))
-            .unzip();
-        let (settings, parameters) = (caller.settings.clone(), parameters.unwrap_or_default());
-        (Request { settings, parameters, ..self.request.clone() }, stream)
-    }
-}
 
 impl Service {
     pub(super) async fn prepare(&self, caller: &Caller, sql: &str) -> Result<messages::Prepared> {
         let request = self.engine.request(&caller.user, sql, caller.settings.clone())?;
         let Prepared { is_command, parameters: types, schema, plan } =
             self.engine.prepare(&request).await?;
-        let memory = self.engine.reserve_memory("prepared statements");
-        memory.grow(size_of::<PreparedStatement>() + sql.len() + types.size())?;
         let parameters =
             types.advertised().zip(1..).map(|(t, n)| Field::new(format!("${n}"), t, true));
         let parameter_schema = schema_bytes(&Schema::new(parameters.collect::<Vec<_>>()))?;
@@ -106,8 +38,7 @@ impl Service {
         let schema = schema.unwrap_or_else(|| Arc::new(Schema::empty()));
         let dataset_schema = schema_bytes(&result_schema(&schema))?;
         let is_update = Some(is_command);
-        let (plan, bound) = (Mutex::new(plan), Mutex::default());
-        let statement = PreparedStatement { request, types, plan, bound, _memory: memory };
+        let statement = PreparedStatement::new(request, types, plan, &self.engine)?;
         let handle = self.sessions.add_prepared(caller, statement)?.into();
         Ok(messages::Prepared { handle, dataset_schema, parameter_schema, is_update })
     }
@@ -199,7 +130,7 @@ impl Service {
                 let prepared =
                     self.sessions.prepared(caller, &statement.prepared_statement_handle)?;
                 let ((request, parameters), plan) =
-                    (prepared.request(caller), prepared.plan.lock().take());
+                    (prepared.request(&caller.settings), prepared.take_plan());
                 Ok((request, parameters, plan))
             }
             other => Err(unexpected(other)),

@@ -19,15 +19,15 @@ use futures::{StreamExt, TryStreamExt, stream};
 use prost::Message;
 use tonic::{Status, Streaming};
 
-use super::messages::{
-    self, OptionErrors, OptionValue, SessionOption, SessionOptions, decode, decode_command, pack,
-    unpack,
-};
-use super::service::Service;
-use super::sessions::Caller;
+use super::Service;
 use super::statements::unexpected;
 use crate::engine::Settings;
 use crate::error::{Error, ErrorKind, Result, bail, error};
+use crate::flight::messages::{
+    self, OptionErrors, OptionValue, SessionOption, SessionOptions, decode, decode_command, pack,
+    unpack,
+};
+use crate::flight::sessions::Caller;
 use crate::sql::bind::parameters::MAX_ROWS;
 use crate::sql::bind::table_names::DEFAULT_SCHEMA;
 
@@ -119,7 +119,7 @@ impl Service {
                 let prepared =
                     self.sessions.prepared(caller, &statement.prepared_statement_handle)?;
                 prepared.bind(&self.parameters(first, data).await?, &self.engine)?;
-                prepared.request(caller).0
+                prepared.request(&caller.settings).0
             }
             Command::CommandStatementUpdate(update) => {
                 self.engine.request(&caller.user, &update.query, caller.settings.clone())?
