@@ -24,7 +24,8 @@ import pyarrow as pa
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "conformance"))
 
 from harness import duck, program
-from harness.served_lake import FAILURES, reading
+from harness.adbc import FAILURES
+from harness.served_lake import reading
 
 Engine = Callable[[str], pa.Table]
 

@@ -8,7 +8,7 @@ import pytest
 
 from harness import program
 
-from . import client, lakes
+from . import lakes
 
 
 @dataclass
@@ -43,7 +43,7 @@ def server(catalog):
 
 @pytest.fixture
 def sql(server):
-    with client.session(server) as session:
+    with server.session() as session:
         yield session
 
 
@@ -52,7 +52,7 @@ def pinned(request, lake, server):
     """A snapshot id, our session at that snapshot, and DuckDB at the same one."""
     snapshot = lake.marks[request.param]
     with (
-        client.session(server, snapshot) as ours,
+        server.session(snapshot) as ours,
         lakes.duckdb_at(lake.directory, snapshot) as theirs,
     ):
         yield snapshot, ours, theirs

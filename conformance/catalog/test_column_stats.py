@@ -5,8 +5,9 @@ from decimal import Decimal
 import pytest
 
 from harness import duck, program
+from harness.adbc import rows_of
 
-from . import client, lakes
+from . import lakes
 
 # A file's state, and the edit to its price statistics that brings it about. File N holds the ids
 # 10N to 10N + 9, and each price is its id plus a half. File 1 has only NULL prices.
@@ -102,7 +103,7 @@ def test_bounds_are_those_of_the_files_rows(directory, sql, column):
     table = sql.query(
         f"SELECT path, min_value, max_value, null_count FROM column_stats('typed', '{column}')"
     )
-    assert lakes.bag(client.rows_of(table)) == lakes.bag(expected)
+    assert lakes.bag(rows_of(table)) == lakes.bag(expected)
     own_type = sql.query(f'SELECT "{column}" FROM typed LIMIT 1').schema.types[0]
     assert table.schema.types[1:3] == [own_type, own_type]
 
@@ -110,7 +111,7 @@ def test_bounds_are_those_of_the_files_rows(directory, sql, column):
 def test_only_files_of_the_sessions_snapshot_are_listed(directory, server):
     added = "SELECT begin_snapshot FROM ducklake_data_file WHERE data_file_id = 1"
     [(snapshot,)] = lakes.edit(directory, added)
-    with client.session(server, snapshot) as sql:
+    with server.session(snapshot) as sql:
         files = sql.rows("SELECT data_file_id FROM column_stats('SALES.Items', 'Price') ORDER BY 1")
     assert files == [(0,), (1,)]
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pytest
 
 from harness import duck, program
+from harness.adbc import rows_of
 
 from . import client, lakes
 
@@ -51,7 +52,7 @@ def assert_same_tables(sql, source, specification):
             assert expected, f"the lake does not exercise {name}"
             table = sql.query(f"SELECT * FROM ducklake.{name}")
             assert table.schema == pa.schema((c, ARROW_TYPES[kind]) for c, kind in columns), name
-            assert lakes.bag(client.rows_of(table)) == lakes.bag(expected), name
+            assert lakes.bag(rows_of(table)) == lakes.bag(expected), name
 
 
 def test_all_28_tables_come_back_row_for_row(lake, sql, specification):
@@ -72,7 +73,7 @@ def test_duplicates_nulls_and_extremes_come_back_but_keys_do_not(lake, specifica
     ]:
         lakes.edit(tmp_path, statement)
     program.run("import", source, tmp_path / "catalog")
-    with program.serve(tmp_path / "catalog") as server, client.session(server) as sql:
+    with program.serve(tmp_path / "catalog") as server, server.session() as sql:
         assert_same_tables(sql, source, specification)
         assert sql.rows("SELECT count(*) FROM ducklake_data_file WHERE encryption_key > ''") == [
             (0,)

@@ -8,8 +8,6 @@ import pytest
 from harness import ipc, program, protocol
 from harness.messages import pb
 
-from . import client
-
 FILES, TABLES, COLUMNS = 80_000, 600, 16
 GROW = f"""
 CREATE TEMP TABLE numbers AS
@@ -81,7 +79,7 @@ def large(imported):
     with (
         closing(sqlite3.connect(imported.parent / "lake.sqlite")) as lite,
         program.serve(imported) as server,
-        client.session(server) as sql,
+        server.session() as sql,
     ):
         yield lite, sql, server
 
@@ -123,7 +121,7 @@ def test_a_join_whose_filter_drops_every_match_ends_at_the_timeout(imported):
         AND a.data_file_id + b.data_file_id < 0"""
     with (
         program.serve(imported, "--query-timeout", "1s") as server,
-        client.session(server) as sql,
+        server.session() as sql,
     ):
         assert sql.refusal(endless).code == "DeadlineExceeded"
 

@@ -43,7 +43,7 @@ def test_every_snapshot_lists_what_is_stored_and_no_byte_changes(name, count, tm
     root = shutil.copytree(FIXTURES / name, tmp_path / name)
     before, snapshots = client.tree(root), snapshots_of(name)
     assert len(snapshots) == count
-    with serve(root) as server, client.session(server) as sql:
+    with serve(root) as server, server.session() as sql:
         history = "SELECT snapshot_id, snapshot_time, schema_version FROM ducklake.snapshots"
         assert sorted(sql.rows(history)) == [
             (
@@ -68,7 +68,7 @@ def test_every_snapshot_lists_what_is_stored_and_no_byte_changes(name, count, tm
 @pytest.fixture(scope="module")
 def damaged(tmp_path_factory):
     root = shutil.copytree(FIXTURES / "basic-damaged", tmp_path_factory.mktemp("damaged") / "lake")
-    with serve(root) as server, client.session(server) as sql:
+    with serve(root) as server, server.session() as sql:
         yield sql
 
 
@@ -99,7 +99,7 @@ def test_rocklakes_statistics_are_never_trusted(damaged):
 def test_snapshots_below_the_retention_floor_are_refused(tmp_path):
     root = shutil.copytree(FIXTURES / "basic", tmp_path / "basic")
     stored.write(root / "catalog", {b"\xffretain-from": stored.ENVELOPE + (20).to_bytes(8)})
-    with serve(root) as server, client.session(server) as sql:
+    with serve(root) as server, server.session() as sql:
         count = "SELECT count(*) FROM customers AT (VERSION => {})"
         rows = snapshots_of("basic")[19]["tables"]["main.customers"]["rows"]
         assert sql.rows(count.format(20)) == [(len(rows),)]

@@ -5,7 +5,9 @@ from datetime import timedelta, timezone
 
 import pytest
 
-from . import client, lakes
+from harness.adbc import rows_of
+
+from . import lakes
 from .lakes import bag
 
 TICK = timedelta(microseconds=1)
@@ -16,7 +18,7 @@ VERSIONED += ["macro", "partition_info", "sort_info"]
 def assert_same(ours, theirs, query):
     table, cursor = ours.query(query), theirs.execute(query)
     assert table.column_names == [column[0] for column in cursor.description]
-    assert bag(client.rows_of(table)) == bag(cursor.fetchall())
+    assert bag(rows_of(table)) == bag(cursor.fetchall())
 
 
 def spelled(time):
@@ -97,7 +99,7 @@ def test_a_name_is_resolved_at_the_snapshot(lake, sql):
 def test_set_holds_for_one_session_until_reset_and_at_overrides_it(lake, server, sql):
     count = "SELECT count(*) FROM sales.items"
     now = sql.rows(count)
-    with client.session(server, lake.marks["loaded"]) as past:
+    with server.session(lake.marks["loaded"]) as past:
         assert past.rows(count) == [(100,)] != now
         assert sql.rows(count) == now
         assert past.rows(f"{count} AT (VERSION => {lake.marks['latest']})") == now

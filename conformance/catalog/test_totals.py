@@ -8,8 +8,6 @@ import pytest
 
 from harness import program
 
-from . import client
-
 MEASURES = (
     "count(*), count(f.end_snapshot), sum(file_size_bytes), min(footer_size), max(mapping_id)"
 )
@@ -74,6 +72,6 @@ def test_only_a_total_that_is_asked_for_can_overflow(lake, tmp_path):
         update = "UPDATE ducklake_data_file SET record_count = ? WHERE table_id = ?"
         lite.execute(update, [2**63 - 1, table])
     total = f"SELECT sum(record_count) FROM {FILES} JOIN {TABLES} {ON}"
-    with program.serve(source) as server, client.session(server) as sql:
+    with program.serve(source) as server, server.session() as sql:
         assert sql.refusal(total).code == "OutOfRange"
         assert sql.rows(f"{total} WHERE t.table_id + t.schema_id * 0 <> {table}")[0][0] > 0

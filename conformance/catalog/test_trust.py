@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from harness import program
+from harness.adbc import refusal_of
 
 from . import client
 
@@ -152,7 +153,7 @@ def test_no_depth_in_between_overflows_the_stack(server, sql, shape):
         try:
             assert sql.rows(SHAPES[shape](depth)) == [(1,)]
         except flight_sql.Error as error:
-            assert client.refusal_of(error).code in TOO_MUCH
+            assert refusal_of(error).code in TOO_MUCH
     assert_alive(server)
 
 

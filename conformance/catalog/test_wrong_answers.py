@@ -7,13 +7,10 @@ import math
 from decimal import Decimal
 from typing import NamedTuple
 
-import adbc_driver_flightsql.dbapi as flight_sql
-import pyarrow as pa
 import pytest
 
 from harness import duck, program
-
-from . import client
+from harness.adbc import FAILURES, refusal_of
 
 TABLES = """
 CREATE TABLE offer AS SELECT range::INT AS price, (range % 2)::INT AS shop FROM range(4);
@@ -336,7 +333,7 @@ def engines(tmp_path_factory):
     with duck.sqlite_lake(directory, "DATA_INLINING_ROW_LIMIT 0") as theirs:
         theirs.execute(f"BEGIN; {TABLES}; COMMIT")
         program.run("import", f"sqlite:{directory}/lake.sqlite", directory / "catalog")
-        with program.serve(directory / "catalog") as server, client.session(server) as ours:
+        with program.serve(directory / "catalog") as server, server.session() as ours:
             yield ours, theirs
 
 
@@ -352,8 +349,8 @@ def test_same_rows_as_duckdb(engines, case):
     expected = theirs.execute(case.sql).fetchall()
     try:
         rows = ours.rows(case.sql)
-    except (flight_sql.Error, pa.ArrowException, OSError) as error:
-        refusal = client.refusal_of(error)
+    except FAILURES as error:
+        refusal = refusal_of(error)
         assert case.may_be_refused, refusal.message
         assert refusal.code in ("InvalidArgument", "FailedPrecondition"), refusal.message
         return

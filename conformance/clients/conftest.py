@@ -44,7 +44,7 @@ def sql_info(reader):
 
 @pytest.fixture
 def connection(target):
-    with target.adbc() as connection:
+    with target.connect() as connection:
         yield connection
 
 

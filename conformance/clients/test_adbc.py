@@ -51,7 +51,7 @@ def test_the_default_connection_has_transactions_and_gives_no_warning(target):
     with warnings.catch_warnings():
         warnings.simplefilter("error", Warning)
         warnings.simplefilter("ignore", ResourceWarning)
-        with target.adbc() as connection, connection.cursor() as cursor:
+        with target.connect() as connection, connection.cursor() as cursor:
             # The cursor keeps its handle, which was made in the transaction before.
             for end in (connection.commit, connection.rollback, connection.commit):
                 assert rows(cursor, COUNT) == [(seed.ORDERS,)]
@@ -105,13 +105,13 @@ def test_the_current_schema_can_be_read_and_set(connection, cursor):
 
 def test_the_current_schema_can_come_from_a_header(target):
     header = {"adbc.flight.sql.rpc.call_header.schema": "sales"}
-    with target.adbc(conn_kwargs=header) as connection, connection.cursor() as cursor:
+    with target.connect(conn_kwargs=header) as connection, connection.cursor() as cursor:
         assert rows(cursor, "SELECT * FROM orders") == [(7,)]
 
 
 def test_a_setting_holds_without_cookies_and_for_one_connection_only(target, cursor):
     cursor.execute(f"SET snapshot = {seed.EARLY}")
-    with target.adbc() as other, other.cursor() as elsewhere:
+    with target.connect() as other, other.cursor() as elsewhere:
         assert rows(elsewhere, COUNT) == [(seed.ORDERS,)]
     assert rows(cursor, COUNT) == [(seed.EARLY_ORDERS,)]
 

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from harness import onlookers, seed
+from harness import adbc, onlookers, seed
 from harness.observe import eventually, metric
 from harness.s3 import Access
 from harness.target import Target, from_environment
@@ -35,19 +35,19 @@ def lag(replica: Target) -> float:
     return metric(f"http://{urlsplit(replica.url).hostname}:9090/metrics", "lakeflight_lag_seconds")
 
 
-def size_in(answer: onlookers.Answer) -> int | None:
+def size_in(answer: adbc.Answer) -> int | None:
     """None if the store is unavailable, which is an error until a test has stopped it."""
     if isinstance(answer, str):
-        assert onlookers.code_of(answer) == "Unavailable" and OUTAGE.exists(), answer
+        assert adbc.code_of(answer) == "Unavailable" and OUTAGE.exists(), answer
         return None
     [totals] = answer.to_pylist()
     assert totals["size"] == totals["kinds"] == totals["top"] + 1, totals
     return totals["size"]
 
 
-def ask(replica: Target, sql: str) -> onlookers.Answer:
-    with replica.adbc(autocommit=True) as connection:
-        return onlookers.ask(connection, sql)
+def ask(replica: Target, sql: str) -> adbc.Answer:
+    with replica.session() as session:
+        return session.attempt(sql)
 
 
 def commit(files: bool = True) -> None:
@@ -112,7 +112,7 @@ def watch() -> None:
         return size
 
     first, second = replicas()
-    with onlookers.looking(first.adbc, look) as one, onlookers.looking(second.adbc, look) as two:
+    with onlookers.looking(first, look) as one, onlookers.looking(second, look) as two:
         eventually(lambda: not WATCHING.exists(), "the end of the stage", patience=1800)
     counts = Counter("unavailable" if size is None else "right" for size in one + two)
     print(f"Answers during the faults: {dict(counts)}, in {len({*one, *two} - {None})} states")

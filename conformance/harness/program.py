@@ -7,10 +7,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import adbc_driver_flightsql.dbapi as flight_sql
-import pyarrow as pa
+from harness.adbc import Endpoint
 
 ROOT = Path(__file__).resolve().parents[2]
 FIXTURES = ROOT / "conformance" / "fixtures"
@@ -48,7 +46,7 @@ def run(
 
 
 @dataclass
-class Server:
+class Server(Endpoint):
     url: str
     metrics_url: str
     process: subprocess.Popen[str]
@@ -56,18 +54,6 @@ class Server:
 
     def log(self) -> str:
         return self.log_file.read_text()
-
-    def connect(self, **options: Any) -> flight_sql.Connection:
-        return flight_sql.connect(self.url, **options)
-
-    def query(self, sql: str) -> pa.Table:
-        """Runs one statement on a connection of its own."""
-        with self.connect(autocommit=True) as connection, connection.cursor() as cursor:
-            cursor.execute(sql)
-            return cursor.fetch_arrow_table()
-
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return list(zip(*(column.to_pylist() for column in self.query(sql).columns), strict=True))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 import duckdb
 import pyarrow as pa
 
-from harness import duck
+from harness import adbc, duck
 from harness.contents import ident
 from harness.history_steps import METADATA
 from harness.program import Server
@@ -46,7 +46,7 @@ def specification() -> dict[str, dict[str, str]]:
 
 
 def rows_of(answer: pa.Table) -> Rows:
-    return Counter(zip(*(column.to_pylist() for column in answer.columns), strict=True))
+    return Counter(adbc.rows_of(answer))
 
 
 def query_of(table: str, place: str = METADATA) -> str:
@@ -69,9 +69,8 @@ def joined(con: duckdb.DuckDBPyConnection) -> Rows:
 
 
 def of_server(server: Server) -> dict[str, Rows]:
-    tables = {}
-    with server.connect(autocommit=True) as connection, connection.cursor() as cursor:
-        for name in specification():
-            cursor.execute(f"SELECT * FROM ducklake.{name}")
-            tables[name] = rows_of(cursor.fetch_arrow_table())
-    return tables
+    with server.session() as session:
+        return {
+            name: Counter(session.rows(f"SELECT * FROM ducklake.{name}"))
+            for name in specification()
+        }

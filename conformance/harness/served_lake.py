@@ -7,52 +7,14 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import adbc_driver_flightsql.dbapi as flight_sql
-import pyarrow as pa
-
 from harness import duck, program
+from harness.adbc import Session
 from harness.contents import Contents
 
 METADATA = "__ducklake_metadata_lake"
 """Where DuckDB shows the catalog's own tables."""
 
 NO_INLINING = "DATA_INLINING_ROW_LIMIT 0"
-FAILURES = (flight_sql.Error, pa.ArrowException, OSError)
-"""An error in the middle of a stream comes from pyarrow, not from the driver."""
-
-
-class Reader:
-    """One ADBC connection to a server."""
-
-    def __init__(self, server: program.Server, connection: flight_sql.Connection) -> None:
-        self.server, self.connection = server, connection
-
-    def query(self, sql: str) -> pa.Table:
-        with self.connection.cursor() as cursor:
-            cursor.execute(sql)
-            return cursor.fetch_arrow_table()
-
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
-        return list(zip(*(column.to_pylist() for column in self.query(sql).columns), strict=True))
-
-    def values(self, sql: str) -> list[Any]:
-        """The first column, sorted."""
-        return sorted(self.query(sql).column(0).to_pylist())
-
-    def check(self, sql: str, expected: Contents, *, types: bool = True) -> None:
-        if differences := expected.differences(self.query(sql), types=types):
-            raise AssertionError(f"{sql}\n{differences}")
-
-    def error(self, sql: str) -> str:
-        """The message of a query that must fail. It holds the gRPC code, spelt like `DataLoss`."""
-        try:
-            answer = self.query(sql)
-        except FAILURES as error:
-            return str(error)
-        raise AssertionError(f"{sql}\ngave {answer.num_rows} rows, not an error")
-
-    def plan(self, sql: str) -> str:
-        return "\n".join(row[-1] for row in self.rows(f"EXPLAIN ANALYZE {sql}"))
 
 
 def metric(plan: str, name: str) -> int:
@@ -64,12 +26,9 @@ def metric(plan: str, name: str) -> int:
 
 
 @contextmanager
-def reading(catalog: Path, *flags: object, cwd: Path | None = None) -> Iterator[Reader]:
-    with (
-        program.serve(catalog, *flags, cwd=cwd) as server,
-        server.connect(autocommit=True) as connection,
-    ):
-        yield Reader(server, connection)
+def reading(catalog: Path, *flags: object, cwd: Path | None = None) -> Iterator[Session]:
+    with program.serve(catalog, *flags, cwd=cwd) as server, server.session() as session:
+        yield session
 
 
 class Lake:
@@ -109,7 +68,7 @@ class Lake:
         return [Path(path) for (path,) in self.con.execute(query).fetchall()]
 
     @contextmanager
-    def serve(self, *flags: object, cwd: Path | None = None) -> Iterator[Reader]:
+    def serve(self, *flags: object, cwd: Path | None = None) -> Iterator[Session]:
         catalog = self.directory / "catalog"
         program.run("import", f"sqlite:{self.directory / 'lake.sqlite'}", catalog)
         with reading(catalog, *flags, cwd=cwd) as reader:

@@ -6,17 +6,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import adbc_driver_flightsql.dbapi as flight_sql
 from adbc_driver_flightsql import DatabaseOptions
 
 from harness import program, seed, tls
+from harness.adbc import Endpoint
 from harness.protocol import Client
 
 
 @dataclass(frozen=True)
-class Target:
+class Target(Endpoint):
     url: str
     second_url: str
     user: str | None
@@ -28,12 +27,11 @@ class Target:
         client = Client(self.url, ca=self.ca)
         return client.log_in(self.user, self.password, padded=padded) if self.user else client
 
-    def adbc(self, **options: Any) -> flight_sql.Connection:
-        """An ADBC connection, with default settings apart from log-in and the CA."""
+    def settings(self) -> dict[str, str]:
         settings = {"username": self.user, "password": self.password} if self.user else {}
         if self.ca:
             settings[DatabaseOptions.TLS_ROOT_CERTS.value] = self.ca.read_text()
-        return flight_sql.connect(self.url, db_kwargs=settings, **options)
+        return settings
 
 
 def from_environment() -> Target | None:

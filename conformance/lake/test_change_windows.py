@@ -93,7 +93,8 @@ def test_a_window_after_the_newest_commit_is_empty(served):
 
 
 def test_a_window_that_ends_before_the_oldest_snapshot_is_an_error(served):
-    assert "OutOfRange" in served[1].error(f"SELECT * FROM {between(time_of(-9), time_of(-1))}")
+    refusal = served[1].refusal(f"SELECT * FROM {between(time_of(-9), time_of(-1))}")
+    assert refusal.code == "OutOfRange"
 
 
 def test_consecutive_windows_report_each_commit_once(served):

@@ -98,4 +98,4 @@ def test_changes_can_be_filtered_and_projected(served):
     [("'sales.plain', 2, 9999", "OutOfRange"), ("'sales.absent', 2, 3", "NotFound")],
 )
 def test_a_bad_argument_is_an_error(served, arguments, code):
-    assert code in served[1].error(f"SELECT * FROM table_changes({arguments})")
+    assert served[1].refusal(f"SELECT * FROM table_changes({arguments})").code == code

@@ -65,7 +65,7 @@ def test_a_file_that_the_newer_state_needs_too_is_lost(lake):
         lost = lake.files("t")[-1]
         lake.run("INSERT INTO t FROM range(30, 40)")
         lost.unlink()
-        message = reader.error(IDS)
+        message = reader.refusal(IDS).message
         assert "DataLoss" in message and lost.name in message
 
 

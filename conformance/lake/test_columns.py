@@ -95,7 +95,7 @@ def test_a_live_file_whose_first_snapshot_has_expired(tmp_path):
     with lake.serve() as reader:
         assert reader.values("SELECT id FROM t") == list(range(12, 21))
         assert reader.values("SELECT count(*) FROM t") == [9]
-        assert "OutOfRange" in reader.error(f"SELECT * FROM t AT (VERSION => {first})")
+        assert reader.refusal(f"SELECT * FROM t AT (VERSION => {first})").code == "OutOfRange"
 
 
 def test_rename_then_expiry(tmp_path):
@@ -110,7 +110,7 @@ def test_rename_then_expiry(tmp_path):
     )
     with lake.serve() as reader:
         assert sorted(reader.rows("SELECT id, after FROM new")) == [(n, n * 2) for n in range(22)]
-        assert "NotFound" in reader.error("SELECT * FROM old")
+        assert reader.refusal("SELECT * FROM old").code == "NotFound"
 
 
 def test_a_registered_file_is_read_by_its_mapping_and_path(tmp_path):

@@ -47,7 +47,7 @@ def test_the_error_names_the_file(damaged, kind, how):
     reader, files = damaged
     table = f"{kind}_{how}"
     for sql in (f"SELECT * FROM {table}", f"SELECT sum(id) FROM {table} WHERE id > 120"):
-        message = reader.error(sql)
+        message = reader.refusal(sql).message
         assert "DataLoss" in message
         assert files[table].name in message
 

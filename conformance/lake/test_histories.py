@@ -9,9 +9,10 @@ from random import Random
 import pytest
 
 from harness import postgres, program
+from harness.adbc import FAILURES
 from harness.history import History
 from harness.history_filters import random_query
-from harness.served_lake import FAILURES, reading
+from harness.served_lake import reading
 
 STEPS = 40
 # Chosen so that every partition transform, delete format and kind of maintenance occurs.
@@ -66,7 +67,8 @@ def compare(seed, source, tmp_path):
                         break
         for snapshot in history.expired:
             table = next(iter(history.current))
-            assert "OutOfRange" in reader.error(f"SELECT * FROM {table} AT (VERSION => {snapshot})")
+            refusal = reader.refusal(f"SELECT * FROM {table} AT (VERSION => {snapshot})")
+            assert refusal.code == "OutOfRange"
     if failures:
         heading = f"seed {seed} ({script}): {len(failures)} wrong tables, starting with"
         pytest.fail("\n\n".join([heading, *failures[:3]]), pytrace=False)

@@ -6,8 +6,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from harness.adbc import FAILURES
 from harness.duck import quote
-from harness.served_lake import FAILURES, Lake, metric
+from harness.served_lake import Lake, metric
 
 UUID = "a0eebc99-9c0b-4ef8-bb6d-6bb9bd380a11"
 NULLS = ["NULL", "null", "__HIVE_DEFAULT_PARTITION__", ""]

@@ -6,10 +6,11 @@ from decimal import Decimal
 import pytest
 
 from harness import duck, program
+from harness.adbc import FAILURES
 from harness.contents import Contents, scratch
 from harness.duck import quote
 from harness.history_values import signed, unsigned
-from harness.served_lake import FAILURES, METADATA, Lake, reading
+from harness.served_lake import METADATA, Lake, reading
 
 INFINITE = ["infinity", "-infinity"]
 TYPES = {
@@ -129,7 +130,7 @@ def test_a_time_with_an_offset_comes_in_utc(served, store):
 
 @pytest.mark.parametrize("store", STORES)
 def test_an_integer_of_39_digits_is_out_of_range(served, store):
-    assert "OutOfRange" in served.error(f"SELECT v FROM {store}_huge")
+    assert served.refusal(f"SELECT v FROM {store}_huge").code == "OutOfRange"
     assert served.values(f"SELECT id FROM {store}_huge") == [1]
 
 
@@ -167,11 +168,11 @@ def test_an_unreadable_type_fails_only_the_queries_that_select_it(served, table,
     listed = f"SELECT column_type FROM ducklake.columns WHERE table_name = '{table}'"
     assert kind in served.values(listed)
     for sql in (f"SELECT v FROM {table}", f"SELECT * FROM {table}"):
-        message = served.error(sql)
+        message = served.refusal(sql).message
         assert "FailedPrecondition" in message
         assert kind in message.lower()
     # Treating the column as NULL would give a wrong answer without selecting it.
-    assert kind in served.error(f"SELECT id FROM {table} WHERE v IS NULL").lower()
+    assert kind in served.refusal(f"SELECT id FROM {table} WHERE v IS NULL").message.lower()
 
 
 def test_an_encrypted_lake_is_read_or_refused_by_name(tmp_path):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.served_lake import FAILURES, Lake
+from harness.adbc import FAILURES
+from harness.served_lake import Lake
 
 SETUP = """
     CREATE SCHEMA sales;
@@ -168,7 +169,7 @@ def test_a_view_keeps_duckdbs_meaning_or_fails(served, sql):
 
 @pytest.mark.parametrize("sql", FAILING_ON_ROWS)
 def test_a_value_that_would_differ_is_an_error(served, sql):
-    assert FAILING_ON_ROWS[sql] in served[1].error(f"SELECT * FROM {VIEWS[sql]}")
+    assert FAILING_ON_ROWS[sql] in served[1].refusal(f"SELECT * FROM {VIEWS[sql]}").message
 
 
 @pytest.mark.parametrize("view", SPECIAL)
@@ -184,7 +185,7 @@ def test_a_broken_view_is_listed_and_fails_by_name(served, view):
     (catalog,) = reader.connection.adbc_get_objects(depth="tables").read_all().to_pylist()
     tables = [table for s in catalog["catalog_db_schemas"] for table in s["db_schema_tables"]]
     assert (view, "VIEW") in [(table["table_name"], table["table_type"]) for table in tables]
-    assert view in reader.error(f"SELECT * FROM {view}")
+    assert view in reader.refusal(f"SELECT * FROM {view}").message
 
 
 def test_time_travel_takes_a_view_and_its_tables_back(tmp_path):

@@ -8,7 +8,7 @@ from random import Random
 
 import pytest
 
-from harness import onlookers, postgres, program, raw_tables
+from harness import adbc, onlookers, postgres, program, raw_tables
 from harness.history import History, State
 from harness.observe import eventually
 
@@ -56,7 +56,7 @@ class Timeline:
         """What kind of answer this is, and the state that it shows."""
         states = dict(list(enumerate(self.states))[window.start : window.stop])
         if isinstance(answer, str):
-            code = onlookers.code_of(answer)
+            code = adbc.code_of(answer)
             if table and code == "NotFound" and any(table not in s.tables for s in states.values()):
                 return "table not there yet, or dropped", None
             # DuckDB erases files at once, without waiting for those who still read an older state.
@@ -103,7 +103,7 @@ def test_every_answer_is_a_whole_state(kind, number, tmp_path):
             writer = stack.enter_context(program.serve(catalog, "--follow", source, *LIVE))
         replica = stack.enter_context(program.serve(catalog, *LIVE))
         looks = timeline.look_at_table, timeline.look_at_join
-        with onlookers.looking(replica.connect, *looks) as seen:
+        with onlookers.looking(replica, *looks) as seen:
             for _ in range(STEPS):
                 timeline.record(history.step())
                 # Otherwise the next sync may span several commits.

@@ -100,8 +100,8 @@ def test_a_reader_stays_right_during_an_upgrade(tmp_path):
             return [(sql, ask(sql)) for sql in (*tables, raw_tables.SERVED_JOIN)]
 
         with (
-            onlookers.looking(uncached.connect, look) as first,
-            onlookers.looking(cached.connect, look) as second,
+            onlookers.looking(uncached, look) as first,
+            onlookers.looking(cached, look) as second,
         ):
             eventually(lambda: first and second, "the first answers")
             program.run("upgrade", catalog, "--yes")

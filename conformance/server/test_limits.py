@@ -122,14 +122,14 @@ def deep(tmp_path_factory):
 
 def test_views_within_views(deep):
     assert deep.values("SELECT a FROM v32") == [1]
-    assert "over 32 deep" in deep.error("SELECT a FROM v33")
+    assert "over 32 deep" in deep.refusal("SELECT a FROM v33").message
 
 
 def test_the_steps_of_a_view(deep):
     assert deep.values("SELECT count(*) FROM d8") == [2**8]
-    assert "over 5000 steps" in deep.error("SELECT count(*) FROM d10")
+    assert "over 5000 steps" in deep.refusal("SELECT count(*) FROM d10").message
 
 
 def test_the_nesting_of_a_type(deep):
     assert deep.values(f"SELECT c{'.f' * 48} FROM t48") == [1]
-    assert "FailedPrecondition" in deep.error("SELECT c FROM t49")
+    assert deep.refusal("SELECT c FROM t49").code == "FailedPrecondition"
