@@ -1,0 +1,93 @@
+"""Random statements about names give DuckDB's rows and labels, or fail as they do in DuckDB.
+
+NAMES_STATEMENTS sets how many there are, and NAMES_SEED which. For the long run:
+
+    NAMES_STATEMENTS=5000 pytest conformance/catalog/test_names.py
+"""
+
+import os
+from collections import Counter
+from typing import NamedTuple
+
+import duckdb
+import pytest
+
+from harness import adbc, duck, program, random_names
+
+STATEMENTS = int(os.environ.get("NAMES_STATEMENTS", "300"))
+SEED = int(os.environ.get("NAMES_SEED", "0"))
+
+
+class Result(NamedTuple):
+    labels: list[str]
+    rows: list[tuple]
+
+
+@pytest.fixture(scope="module")
+def ours(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("names")
+    with duck.sqlite_lake(directory, "DATA_INLINING_ROW_LIMIT 0") as con:
+        con.execute(random_names.SETUP)
+    program.run("import", f"sqlite:{directory}/lake.sqlite", directory / "catalog")
+    with program.serve(directory / "catalog") as server, server.session() as session:
+        yield session
+
+
+@pytest.fixture(scope="module")
+def theirs():
+    # With replacements, an unknown table's name would find a Python variable.
+    with duckdb.connect(config={"threads": 1, "python_enable_replacements": False}) as con:
+        con.execute(random_names.SETUP)
+        yield con
+
+
+def our_answer(session, sql):
+    """A result, or the message of an error."""
+    answer = session.attempt(sql)
+    return answer if isinstance(answer, str) else Result(answer.column_names, adbc.rows_of(answer))
+
+
+def their_answer(con, sql):
+    """The same from DuckDB. An error of any other kind is not about names, and ends the test."""
+    try:
+        con.execute(sql)
+    except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException) as error:
+        return str(error).splitlines()[0]
+    return Result([column[0] for column in con.description], con.fetchall())
+
+
+def agree(found, expected, ordered):
+    if isinstance(expected, str):
+        # A fault in the server is not a refusal.
+        return isinstance(found, str) and adbc.code_of(found) not in ("", "Internal", "Unavailable")
+    if isinstance(found, str) or len(found.labels) != len(expected.labels):
+        return False
+    # Each engine labels an expression in its own way. DuckDB's label for one has brackets.
+    labels = zip(found.labels, expected.labels, strict=True)
+    if any(label != theirs for label, theirs in labels if "(" not in theirs):
+        return False
+    if ordered:
+        return found.rows == expected.rows
+    # As text, because a struct is a dict and has no hash.
+    return Counter(map(repr, found.rows)) == Counter(map(repr, expected.rows))
+
+
+def test_names_mean_what_they_do_in_duckdb(ours, theirs):
+    disagreements, with_rows, refused = [], 0, 0
+    for number in range(STATEMENTS):
+        statement = random_names.statement(SEED, number)
+        found, expected = our_answer(ours, statement.sql), their_answer(theirs, statement.sql)
+        if isinstance(expected, str):
+            refused += 1
+        elif expected.rows:
+            with_rows += 1
+        if not agree(found, expected, statement.ordered):
+            disagreements.append((statement.sql, number, found, expected))
+
+    for sql, number, found, expected in sorted(disagreements, key=lambda each: len(each[0])):
+        print(f"-- statement {number}\n{sql}\n  ours:   {found}\n  DuckDB: {expected}\n")
+    count = len(disagreements)
+    assert count == 0, f"{count} of {STATEMENTS} statements disagree with seed {SEED}"
+    # Agreement would say little if most statements failed or gave nothing, or if none failed.
+    assert with_rows >= 0.4 * STATEMENTS
+    assert refused >= 0.15 * STATEMENTS
