@@ -50,79 +50,78 @@ ORDINARY = [
     "SELECT id, row_number() OVER (PARTITION BY n ORDER BY id) AS place FROM t",
 ]
 
-# Each of these is missing from DataFusion, or means something else there.
-EXPRESSIONS = [
-    *[
-        "n / 2",
-        "n // 2",
-        "nullif(n, 0) / 0",
-        "n % 2",
-        "x / 0",
-        "d / 3",
-        "n ^ 2",
-        "n ** 2",
-        "1.1 + 2.2",
-    ],
-    *["CAST(x AS INTEGER)", "CAST(d AS INTEGER)", "CAST(d AS DECIMAL(9,1))", "CAST(x AS VARCHAR)"],
-    *["CAST(x * 1e20 AS VARCHAR)", "TRY_CAST('1.5' AS INTEGER)", "CAST(l AS VARCHAR)"],
-    *[
-        "CAST(CAST(day AS TIMESTAMP) AS VARCHAR)",
-        "CAST(x AS FLOAT) + 0.1",
-        "round(x)",
-        "round(d, 1)",
-    ],
-    *["log(id * 10)", "sqrt(id)", "pow(id, -1)", "sign(x)", "floor(d)", "greatest(n, id)"],
-    *["length(s)", "substring(s, -3, 2)", "substring(s, 0, 3)", "s[2]", "s[2:3]", "concat(s, n)"],
-    *["s || n", "trim(s, 'Ae')", "replace(s, '', '-')", "split_part(s, ' ', 0)", "left(s, -1)"],
-    *["s ~ 'pp'", "s SIMILAR TO 'a%'", "s LIKE 'é\\_%'", "s ILIKE 'APPLE%'", "s GLOB 'a*'"],
-    *["regexp_replace(s, '(p)', '\\1\\1')", "regexp_matches(s, 'p+')", "md5(s)", "upper('ß')"],
-    *["s = 'APPLE' COLLATE NOCASE", "id = '01'", "CAST(id * 5 AS VARCHAR) < '2'"],
-    *["day + 1", "day - DATE '2024-01-01'", "day + INTERVAL 1 MONTH", "date_trunc('month', day)"],
-    *["date_part('dow', day)", "date_part('isodow', day)", "extract(epoch FROM day)", "year(day)"],
-    *["date_part('millennium', day)", "strftime(day, '%d.%m')", "date_diff('day', day, day)"],
-    *["date_part('second', TIMESTAMP '2024-01-01 00:00:01.5')"],
-    *["hour(TIMESTAMP '2024-03-01 05:00:00' - day::TIMESTAMP)", "CAST('5' AS INTERVAL)"],
-    *["day::TIMESTAMP = '2024-02-29 00:00:00+02'"],
-    *["length(l)", "trunc(9007199254740993)", "lag(n, 1, 0.5) OVER (ORDER BY id)"],
-    *["l[1]", "l[-1]", "l[1:2]", "len(l)", "l || [9]", "list_transform(l, lambda e: e + 1)"],
-    *["array_length(l)", "array_to_string(l, ',')", "{'a': n}", "typeof(n)", "twice(n)"],
-    *["avg(d) OVER ()", "median(id * id) OVER ()", "sum(n) OVER (ORDER BY n DESC)"],
-    *["rank() OVER (ORDER BY n DESC)", "n IN (7, NULL)", "n NOT IN (SELECT n FROM t WHERE id > 3)"],
-]
+
+def selecting(*expressions):
+    return [f"SELECT id, {expression} AS v FROM t" for expression in expressions]
+
+
+# Each of these is missing from DataFusion, or means something else there, and has to work.
 TRICKY = [
-    *(f"SELECT id, {expression} AS v FROM t" for expression in EXPRESSIONS),
+    *selecting(
+        *["n / 2", "nullif(n, 0) / 0", "n % 2", "x / 0", "d / 3", "1.1 + 2.2"],
+        *["CAST(x AS INTEGER)", "CAST(d AS INTEGER)", "CAST(d AS DECIMAL(9,1))"],
+        *["CAST(x AS FLOAT) + 0.1", "round(x)", "round(d, 1)", "sqrt(id)", "pow(id, -1)"],
+        *["floor(d)", "greatest(n, id)", "length(s)", "concat(s, n)", "s || n"],
+        *["replace(s, '', '-')", "left(s, -1)", "s LIKE 'é\\_%'", "s ILIKE 'APPLE%'", "md5(s)"],
+        *["upper('ß')", "id = '01'", "CAST(id * 5 AS VARCHAR) < '2'", "day + 1"],
+        *["day - DATE '2024-01-01'", "day + INTERVAL 1 MONTH", "date_trunc('month', day)"],
+        *["year(day)", "l[1]", "l[-1]", "l[1:2]", "avg(d) OVER ()"],
+        *["sum(n) OVER (ORDER BY n DESC)", "rank() OVER (ORDER BY n DESC)", "n IN (7, NULL)"],
+        *["n NOT IN (SELECT n FROM t WHERE id > 3)"],
+    ),
     "SELECT id FROM t ORDER BY n DESC, id LIMIT 1",
     "SELECT id FROM t ORDER BY n, id LIMIT 1",
     "SELECT id + 1, upper(s), n IS NULL FROM t",
+    "SELECT id, id FROM t",
+    "SELECT * EXCLUDE (l) REPLACE (n + 1 AS n) FROM t",
+    "SELECT n, count(*) AS c FROM t GROUP BY ALL",
+    "SELECT n, count(*) AS c FROM t GROUP BY ROLLUP (n)",
+    "SELECT DISTINCT ON (n) id FROM t ORDER BY n, id DESC",
+    "SELECT id FROM t QUALIFY row_number() OVER (ORDER BY id) = 2",
+    "SELECT id FROM t UNION ALL BY NAME SELECT n FROM t",
+    "SELECT * FROM (VALUES (1, 'a'))",
+]
+# These are as tricky, and may be refused. Move one to TRICKY when it starts to work.
+REFUSABLE = [
+    *selecting(
+        *["n // 2", "n ^ 2", "n ** 2", "CAST(x AS VARCHAR)", "CAST(x * 1e20 AS VARCHAR)"],
+        *["TRY_CAST('1.5' AS INTEGER)", "CAST(l AS VARCHAR)"],
+        *["CAST(CAST(day AS TIMESTAMP) AS VARCHAR)", "log(id * 10)", "sign(x)"],
+        *["substring(s, -3, 2)", "substring(s, 0, 3)", "s[2]", "s[2:3]", "trim(s, 'Ae')"],
+        *["split_part(s, ' ', 0)", "s ~ 'pp'", "s SIMILAR TO 'a%'", "s GLOB 'a*'"],
+        *["regexp_replace(s, '(p)', '\\1\\1')", "regexp_matches(s, 'p+')"],
+        *["s = 'APPLE' COLLATE NOCASE", "date_part('dow', day)", "date_part('isodow', day)"],
+        *["extract(epoch FROM day)", "date_part('millennium', day)", "strftime(day, '%d.%m')"],
+        *["date_diff('day', day, day)", "date_part('second', TIMESTAMP '2024-01-01 00:00:01.5')"],
+        *["hour(TIMESTAMP '2024-03-01 05:00:00' - day::TIMESTAMP)", "CAST('5' AS INTERVAL)"],
+        *["day::TIMESTAMP = '2024-02-29 00:00:00+02'", "length(l)", "trunc(9007199254740993)"],
+        *["lag(n, 1, 0.5) OVER (ORDER BY id)", "len(l)", "l || [9]"],
+        *["list_transform(l, lambda e: e + 1)", "array_length(l)", "array_to_string(l, ',')"],
+        *["{'a': n}", "typeof(n)", "twice(n)", "median(id * id) OVER ()"],
+    ),
     "SELECT id FROM t FULL JOIN (SELECT 9 AS id) USING (id)",
     "SELECT id + 1 AS id FROM t GROUP BY 1 HAVING id + 1 = 3",
     "SELECT id + 1 AS id FROM t GROUP BY id + 1 HAVING id + 1 = 3",
-    "SELECT id, id FROM t",
     "SELECT id + 1 AS a, a * 2 AS b FROM t",
-    "SELECT * EXCLUDE (l) REPLACE (n + 1 AS n) FROM t",
     "SELECT COLUMNS('^d') FROM t",
-    "SELECT n, count(*) AS c FROM t GROUP BY ALL",
-    "SELECT n, count(*) AS c FROM t GROUP BY ROLLUP (n)",
     "SELECT median(id) AS a, avg(d) AS b, first(s ORDER BY n DESC, id) AS c FROM t WHERE id > 1",
-    "SELECT DISTINCT ON (n) id FROM t ORDER BY n, id DESC",
-    "SELECT id FROM t QUALIFY row_number() OVER (ORDER BY id) = 2",
     "SELECT id, unnest(l) AS e FROM t",
     "SELECT n FROM t EXCEPT ALL SELECT 7",
     "SELECT n FROM t INTERSECT ALL SELECT 7",
-    "SELECT id FROM t UNION ALL BY NAME SELECT n FROM t",
     "SELECT a.id, b.id AS other FROM t a ASOF JOIN sales.t b ON a.n >= b.id",
     "SELECT count(*) AS c FROM sales.t USING SAMPLE 3 ROWS",
     "SELECT count(*) AS c FROM t AT (VERSION => 2)",
     "SELECT rowid AS v FROM t",
     "SELECT * FROM range(3)",
-    "SELECT * FROM (VALUES (1, 'a'))",
 ]
 # Only their rows show that these would differ.
 FAILING_ON_ROWS = {
     "SELECT n % 0 AS v FROM t": "zero",
     "SELECT CAST(day || ' 12:00:00+02' AS TIMESTAMP) AS v FROM t": "offset",
 }
-VIEWS = {sql: f"v{index}" for index, sql in enumerate([*ORDINARY, *TRICKY, *FAILING_ON_ROWS])}
+VIEWS = {
+    sql: f"v{index}" for index, sql in enumerate([*ORDINARY, *TRICKY, *REFUSABLE, *FAILING_ON_ROWS])
+}
 SPECIAL = ["aliased", "sales.nearby"]
 
 
@@ -159,6 +158,11 @@ def test_an_ordinary_view_works(served, sql):
 
 
 @pytest.mark.parametrize("sql", TRICKY)
+def test_a_tricky_view_works(served, sql):
+    compare(served, VIEWS[sql])
+
+
+@pytest.mark.parametrize("sql", REFUSABLE)
 def test_a_view_keeps_duckdbs_meaning_or_fails(served, sql):
     try:
         compare(served, VIEWS[sql])
