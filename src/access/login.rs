@@ -9,6 +9,8 @@ use std::time::{Duration, Instant};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
+use subtle::{Choice, ConstantTimeEq};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::tokens::{Claims, Signer};
@@ -156,7 +158,7 @@ impl Login {
         turn: OwnedSemaphorePermit,
     ) -> Result<bool> {
         if let Some((own_name, own_password)) = &self.options.user
-            && self.signer.is_same(own_name, name) & self.signer.is_same(own_password, password)
+            && bool::from(is_same(own_name, name) & is_same(own_password, password))
         {
             return Ok(true);
         }
@@ -187,6 +189,11 @@ impl Drop for Attempt<'_> {
             self.0.failures.lock().entry(guesser).or_insert((Instant::now(), 0)).1 += 1;
         }
     }
+}
+
+/// Takes a time that shows neither where the two differ nor how long they are.
+fn is_same(a: &str, b: &str) -> Choice {
+    Sha256::digest(a).as_slice().ct_eq(Sha256::digest(b).as_slice())
 }
 
 fn unexpired(claims: Claims) -> Result<Claims> {

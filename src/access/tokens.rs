@@ -93,10 +93,4 @@ impl Signer {
     pub fn claims(&self, token: &str) -> Option<Claims> {
         self.open("token:", &URL_SAFE_NO_PAD.decode(token.trim().strip_prefix(PREFIX)?).ok()?)
     }
-
-    /// Compares in a time that does not depend on where the two differ.
-    pub fn is_same(&self, a: &str, b: &str) -> bool {
-        let expected = self.0.clone().chain_update(a).finalize().into_bytes();
-        self.0.clone().chain_update(b).verify_slice(&expected).is_ok()
-    }
 }

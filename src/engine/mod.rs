@@ -13,6 +13,7 @@ mod tests;
 pub use jobs::{Batches, Message};
 pub use lanes::STACK_BYTES;
 pub use plan::{Plan, Planned, Prepared, Request};
+pub use queries::LATENCY_BUCKETS;
 pub use reservation::Reservation;
 pub use settings::Settings;
 
@@ -120,7 +121,7 @@ impl Engine {
             client_memory: Arc::new(GreedyMemoryPool::new(options.query_memory)),
             catalog,
             options,
-            queries: Arc::default(),
+            queries: Arc::new(Queries::new()?),
             storage: Arc::default(),
             logged_losses: Mutex::default(),
         });

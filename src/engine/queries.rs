@@ -8,6 +8,7 @@ use arrow::array::{
     ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
 };
 use parking_lot::Mutex;
+use prometheus::{Histogram, HistogramOpts, IntCounterVec, Opts};
 
 use crate::error::{Error, ErrorKind, Result};
 use crate::sql::system::batch_of;
@@ -16,8 +17,16 @@ use crate::types::UTC;
 const RECENT_QUERIES: usize = 1000;
 const KEPT_TEXT_BYTES: usize = 4096;
 
-#[derive(Default)]
-pub struct Queries(Mutex<Log>);
+/// In seconds, from a warm lookup to a long report.
+pub const LATENCY_BUCKETS: [f64; 12] =
+    [0.001, 0.0025, 0.005, 0.01, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 60.0, 300.0];
+
+pub struct Queries {
+    log: Mutex<Log>,
+    /// How many have ended, by outcome.
+    pub outcomes: IntCounterVec,
+    pub durations: Histogram,
+}
 
 #[derive(Default)]
 struct Log {
@@ -25,7 +34,6 @@ struct Log {
     planning: usize,
     running: BTreeMap<i64, Query>,
     recent: VecDeque<Query>,
-    outcomes: BTreeMap<&'static str, u64>,
 }
 
 struct Query {
@@ -54,8 +62,19 @@ pub struct Planning {
 }
 
 impl Queries {
+    pub fn new() -> Result<Self> {
+        let outcomes = Opts::new("queries_total", "Queries that have ended.");
+        let outcomes = IntCounterVec::new(outcomes, &["outcome"])?;
+        for outcome in ["completed", "failed", "cancelled"] {
+            outcomes.with_label_values(&[outcome]).reset();
+        }
+        let durations = HistogramOpts::new("query_duration_seconds", "How long queries ran.");
+        let durations = Histogram::with_opts(durations.buckets(LATENCY_BUCKETS.into()))?;
+        Ok(Self { log: Mutex::default(), outcomes, durations })
+    }
+
     pub fn plan(self: &Arc<Self>, user: &Arc<str>, sql: &Arc<str>) -> Planning {
-        self.0.lock().planning += 1;
+        self.log.lock().planning += 1;
         let (user, sql) = (user.clone(), sql.clone());
         Planning { queries: self.clone(), user, sql, started: Instant::now() }
     }
@@ -67,7 +86,7 @@ impl Queries {
     fn started_at(self: &Arc<Self>, started: Instant, user: &Arc<str>, sql: &str) -> Running {
         let started_at = (chrono::Utc::now() - started.elapsed()).timestamp_micros();
         let (user, sql) = (user.clone(), shortened(sql));
-        let mut log = self.0.lock();
+        let mut log = self.log.lock();
         log.last_id += 1;
         let id = log.last_id;
         let query = Query { id, user, sql, started_at, started, rows: 0, bytes: 0, end: None };
@@ -76,21 +95,15 @@ impl Queries {
     }
 
     pub fn planning(&self) -> usize {
-        self.0.lock().planning
+        self.log.lock().planning
     }
 
     pub fn running(&self) -> usize {
-        self.0.lock().running.len()
-    }
-
-    pub fn outcomes(&self) -> [(&'static str, u64); 3] {
-        let log = self.0.lock();
-        ["completed", "failed", "cancelled"]
-            .map(|name| (name, log.outcomes.get(name).copied().unwrap_or(0)))
+        self.log.lock().running.len()
     }
 
     pub fn of_user(&self, user: &str) -> Result<RecordBatch> {
-        let log = self.0.lock();
+        let log = self.log.lock();
         let own =
             || log.recent.iter().chain(log.running.values()).filter(|query| *query.user == *user);
         let ints =
@@ -127,13 +140,13 @@ impl Planning {
 
 impl Drop for Planning {
     fn drop(&mut self) {
-        self.queries.0.lock().planning -= 1;
+        self.queries.log.lock().planning -= 1;
     }
 }
 
 impl Running {
     pub fn sent(&self, rows: usize, bytes: usize) {
-        if let Some(query) = self.queries.0.lock().running.get_mut(&self.id) {
+        if let Some(query) = self.queries.log.lock().running.get_mut(&self.id) {
             query.rows += rows as i64;
             query.bytes += bytes as i64;
         }
@@ -145,11 +158,12 @@ impl Running {
             Some(ErrorKind::Cancelled) => "cancelled",
             Some(_) => "failed",
         };
-        let mut log = self.queries.0.lock();
+        let mut log = self.queries.log.lock();
         let Some(mut query) = log.running.remove(&self.id) else { return };
         let (user, rows, took) = (query.user.clone(), query.rows, query.started.elapsed());
         query.end = Some((outcome, took, error.map(|error| shortened(&error.message))));
-        *log.outcomes.entry(outcome).or_default() += 1;
+        self.queries.outcomes.with_label_values(&[outcome]).inc();
+        self.queries.durations.observe(took.as_secs_f64());
         if log.recent.len() == RECENT_QUERIES {
             log.recent.pop_front();
         }

@@ -6,8 +6,9 @@ use std::fmt::Display;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// It has no `==`, since callers decide by [`ErrorKind`] and never by the words.
+/// Only tests have `==`, since callers decide by [`ErrorKind`] and never by the words.
 #[derive(Clone, Debug, thiserror::Error)]
+#[cfg_attr(test, derive(PartialEq))]
 #[error("{}", printable(message))]
 pub struct Error {
     pub kind: ErrorKind,
@@ -106,6 +107,12 @@ impl From<&arrow::error::ArrowError> for Error {
 impl From<tokio::task::JoinError> for Error {
     fn from(error: tokio::task::JoinError) -> Self {
         error!(Internal, "{error}")
+    }
+}
+
+impl From<prometheus::Error> for Error {
+    fn from(error: prometheus::Error) -> Self {
+        error!(Internal, "cannot keep metrics: {error}")
     }
 }
 

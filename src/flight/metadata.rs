@@ -19,38 +19,40 @@ use crate::sql::bind::listing::{Columns, ListedTable, Listing};
 
 /// `None` if the command is of another kind. Clients compare these with the standard ones.
 pub fn schema(command: &Command) -> Result<Option<SchemaRef>> {
-    let fields = match command {
-        Command::CommandGetSqlInfo(_) => return Ok(Some(sql_info::rows(&[], 0)?.schema())),
-        Command::CommandGetXdbcTypeInfo(_) => return Ok(Some(type_info::rows(None)?.schema())),
-        Command::CommandGetCatalogs(_) => "catalog_name",
-        Command::CommandGetDbSchemas(_) => "catalog_name? db_schema_name",
-        Command::CommandGetTableTypes(_) => "table_type",
-        Command::CommandGetTables(wanted) if wanted.include_schema => {
-            "catalog_name? db_schema_name? table_name table_type table_schema"
-        }
-        Command::CommandGetTables(_) => "catalog_name? db_schema_name? table_name table_type",
-        Command::CommandGetPrimaryKeys(_) => {
-            "catalog_name? db_schema_name? table_name column_name key_name? key_sequence"
-        }
-        Command::CommandGetExportedKeys(_)
-        | Command::CommandGetImportedKeys(_)
-        | Command::CommandGetCrossReference(_) => {
-            "pk_catalog_name? pk_db_schema_name? pk_table_name pk_column_name \
-             fk_catalog_name? fk_db_schema_name? fk_table_name fk_column_name \
-             key_sequence fk_key_name? pk_key_name? update_rule delete_rule"
+    use Command::*;
+    let schema = match command {
+        CommandGetSqlInfo(_) => sql_info::rows(&[], 0)?.schema(),
+        CommandGetXdbcTypeInfo(_) => type_info::rows(None)?.schema(),
+        CommandGetCatalogs(wanted) => wanted.into_builder().schema(),
+        CommandGetDbSchemas(wanted) => wanted.clone().into_builder().schema(),
+        CommandGetTableTypes(wanted) => wanted.into_builder().schema(),
+        CommandGetTables(wanted) => wanted.clone().into_builder().schema(),
+        CommandGetPrimaryKeys(_) => key_schema(
+            "catalog_name? db_schema_name? table_name column_name key_name? key_sequence",
+        ),
+        CommandGetExportedKeys(_) | CommandGetImportedKeys(_) | CommandGetCrossReference(_) => {
+            key_schema(
+                "pk_catalog_name? pk_db_schema_name? pk_table_name pk_column_name \
+                 fk_catalog_name? fk_db_schema_name? fk_table_name fk_column_name \
+                 key_sequence fk_key_name? pk_key_name? update_rule delete_rule",
+            )
         }
         _ => return Ok(None),
     };
+    Ok(Some(schema))
+}
+
+/// arrow-flight has no schemas for keys. A `?` marks a field that can be NULL.
+fn key_schema(fields: &str) -> SchemaRef {
     let field = |name: &str| {
         let data_type = match name {
-            "table_schema" => DataType::Binary,
             "key_sequence" => DataType::Int32,
             "update_rule" | "delete_rule" => DataType::UInt8,
             _ => DataType::Utf8,
         };
         Field::new(name.trim_end_matches('?'), data_type, name.ends_with('?'))
     };
-    Ok(Some(Arc::new(Schema::new(fields.split(' ').map(field).collect::<Vec<_>>()))))
+    Arc::new(Schema::new(fields.split(' ').map(field).collect::<Vec<_>>()))
 }
 
 pub fn rows(

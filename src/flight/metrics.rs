@@ -1,13 +1,13 @@
-//! Counts calls, and writes the server's figures in Prometheus's text format.
+//! The server's figures, for Prometheus.
 
-use std::collections::BTreeMap;
-use std::fmt::Write;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
+use prometheus::core::Collector;
+use prometheus::{Gauge, HistogramOpts, HistogramVec, IntCounterVec, Opts, Registry, TextEncoder};
 use tonic::{Code, Status};
 
-use super::service::Service;
+use crate::engine::{Engine, LATENCY_BUCKETS};
+use crate::error::Result;
 use crate::metering::Account;
 
 const METHODS: [&str; 10] = [
@@ -23,26 +23,44 @@ const METHODS: [&str; 10] = [
     "PollFlightInfo",
 ];
 
-#[derive(Default)]
-pub struct Calls(Mutex<BTreeMap<(&'static str, i32), u64>>);
+pub struct Calls {
+    counts: IntCounterVec,
+    latencies: HistogramVec,
+}
 
 /// Counted when it is dropped: as cancelled, unless it has ended.
 pub struct Call<'a> {
     calls: &'a Calls,
     method: &'static str,
     code: Code,
+    started: Instant,
 }
 
 impl Calls {
+    pub fn new() -> Result<Self> {
+        let counts =
+            Opts::new("calls_total", "Flight calls, by the code with which their reply began.");
+        let latencies =
+            HistogramOpts::new("call_duration_seconds", "Time until a call's reply began.");
+        Ok(Self {
+            counts: IntCounterVec::new(counts, &["method", "code"])?,
+            latencies: HistogramVec::new(latencies.buckets(LATENCY_BUCKETS.into()), &["method"])?,
+        })
+    }
+
     pub fn start(&self, method: &'static str) -> Call<'_> {
-        Call { calls: self, method, code: Code::Cancelled }
+        Call { calls: self, method, code: Code::Cancelled, started: Instant::now() }
     }
 
     /// Counts a call that reached no handler. A client can send any path, and each would be a label.
     pub fn refused(&self, path: &str, code: Code) {
-        let method = path.rsplit('/').next();
-        let known = METHODS.into_iter().find(|&known| Some(known) == method);
-        drop(known.map(|method| Call { calls: self, method, code }));
+        if let Some(method) = path.rsplit('/').next().filter(|method| METHODS.contains(method)) {
+            self.count(method, code);
+        }
+    }
+
+    fn count(&self, method: &str, code: Code) {
+        self.counts.with_label_values(&[method, &code_name(code)]).inc();
     }
 }
 
@@ -55,55 +73,35 @@ impl Call<'_> {
 
 impl Drop for Call<'_> {
     fn drop(&mut self) {
-        *self.calls.0.lock().entry((self.method, self.code.into())).or_default() += 1;
+        self.calls.count(self.method, self.code);
+        let latencies = self.calls.latencies.with_label_values(&[self.method]);
+        latencies.observe(self.started.elapsed().as_secs_f64());
     }
 }
 
-pub fn render(service: &Service, lag: Duration) -> String {
-    let mut text = String::new();
-    let mut family = |name: &str, help: &str, samples: Vec<(String, f64)>| {
-        let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
-        let _ = writeln!(text, "# HELP lakeflight_{name} {help}\n# TYPE lakeflight_{name} {kind}");
-        for (labels, value) in samples {
-            let _ = writeln!(text, "lakeflight_{name}{labels} {value}");
-        }
-    };
-    let calls = service.calls.0.lock().clone().into_iter().map(|((method, code), count)| {
-        (format!("{{method=\"{method}\",code=\"{}\"}}", code_name(code.into())), count as f64)
-    });
-    family(
-        "calls_total",
-        "Flight calls, by the code with which their reply began.",
-        calls.collect(),
-    );
-    let engine = &service.engine;
-    let outcomes = engine
-        .queries
-        .outcomes()
-        .map(|(name, count)| (format!("{{outcome=\"{name}\"}}"), count as f64));
-    family("queries_total", "Queries that have ended.", outcomes.into());
+/// The page that a scraper gets.
+pub fn render(calls: &Calls, engine: &Engine, sessions: usize, lag: Duration) -> Result<String> {
+    let (queries, catalog) = (&engine.queries, &engine.catalog);
+    let mut families: Vec<Box<dyn Collector>> = vec![
+        Box::new(calls.counts.clone()),
+        Box::new(calls.latencies.clone()),
+        Box::new(queries.outcomes.clone()),
+        Box::new(queries.durations.clone()),
+    ];
     for (name, help, value) in [
-        (
-            "queries_planning",
-            "Statements that are being planned.",
-            engine.queries.planning() as f64,
-        ),
+        ("queries_planning", "Statements that are being planned.", queries.planning() as f64),
+        ("queries_running", "Queries that are running.", queries.running() as f64),
         (
             "query_memory_bytes",
             "Memory that queries and their plans hold.",
             Account::total_bytes() as f64,
         ),
-        ("queries_running", "Queries that are running.", engine.queries.running() as f64),
-        ("sessions", "Sessions that are stored.", service.sessions.count() as f64),
-        (
-            "cache_bytes",
-            "Memory of the decoded catalog rows.",
-            engine.catalog.cached_bytes() as f64,
-        ),
+        ("sessions", "Sessions that are stored.", sessions as f64),
+        ("cache_bytes", "Memory of the decoded catalog rows.", catalog.cached_bytes() as f64),
         (
             "snapshot",
             "The newest snapshot being served.",
-            engine.catalog.state().head().current_snapshot() as f64,
+            catalog.state().head().current_snapshot() as f64,
         ),
         (
             "lag_seconds",
@@ -111,9 +109,13 @@ pub fn render(service: &Service, lag: Duration) -> String {
             lag.as_secs_f64(),
         ),
     ] {
-        family(name, help, vec![(String::new(), value)]);
+        let gauge = Gauge::new(name, help)?;
+        gauge.set(value);
+        families.push(Box::new(gauge));
     }
-    text
+    let registry = Registry::new_custom(Some("lakeflight".into()), None)?;
+    families.into_iter().try_for_each(|family| registry.register(family))?;
+    Ok(TextEncoder::new().encode_to_string(&registry.gather())?)
 }
 
 /// As gRPC's documents write it, such as `NOT_FOUND`.

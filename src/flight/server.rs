@@ -107,7 +107,7 @@ impl Server {
                 options.session_timeout,
             ),
             tickets: Tickets::new(options.login.token_key.as_deref())?,
-            calls: metrics::Calls::default(),
+            calls: metrics::Calls::new()?,
             keep_alive: options.keep_alive,
             max_message_bytes: options.max_message_bytes,
         });
@@ -117,7 +117,11 @@ impl Server {
         background.spawn(keep_house(service.clone(), health.clone(), lag.clone(), options.max_lag));
         if let Some(listener) = self.metrics_listener {
             let service = service.clone();
-            let page = axum::routing::get(async move || metrics::render(&service, lag()));
+            let page = axum::routing::get(async move || {
+                let Service { calls, engine, sessions, .. } = service.as_ref();
+                metrics::render(calls, engine, sessions.count(), lag())
+                    .map_err(|error| (http::StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))
+            });
             let scrapers = connections(listener, None, MAX_SCRAPERS, options.handshake_timeout);
             let scrapers = HttpListener(scrapers.boxed());
             background.spawn(async {

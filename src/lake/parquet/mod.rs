@@ -23,7 +23,7 @@ use datafusion::parquet::arrow::async_reader::AsyncFileReader;
 use datafusion::parquet::basic::ConvertedType;
 use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
 use datafusion::parquet::file::metadata::{
-    ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
+    FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
 };
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
@@ -69,20 +69,19 @@ impl ParquetFile {
         let guess = footer_size.unwrap_or(FOOTER_GUESS).saturating_add(TAIL_BYTES);
         let start = if size <= SMALL_FILE_BYTES { 0 } else { size.saturating_sub(guess) };
         let mut tail = file.read_one(start..size).await?;
-        let footer_length = match tail.last_chunk() {
-            Some(&[a, b, c, d, b'P', b'A', b'R', b'1']) => u32::from_le_bytes([a, b, c, d]),
-            Some([.., b'P', b'A', b'R', b'E']) => {
-                bail!(Unsupported, "it is encrypted, and Lakeflight does not read encrypted files")
-            }
-            _ => bail!(Corrupt, "it does not end as a Parquet file does"),
-        };
-        let needed = u64::from(footer_length) + TAIL_BYTES;
+        let end = tail.last_chunk().and_then(|end| FooterTail::try_new(end).ok());
+        let end = end.ok_or_else(|| error!(Corrupt, "it does not end as a Parquet file does"))?;
+        if end.is_encrypted_footer() {
+            bail!(Unsupported, "it is encrypted, and Lakeflight does not read encrypted files");
+        }
+        let footer_length = end.metadata_length();
+        let needed = footer_length as u64 + TAIL_BYTES;
         if needed > tail.len() as u64 {
             let start = size.checked_sub(needed);
             let start = start.ok_or_else(|| error!(Corrupt, "its footer is longer than it is"))?;
             tail = file.read_one(start..size).await?;
         }
-        let footer = &tail[tail.len() - needed as usize..][..footer_length as usize];
+        let footer = &tail[tail.len() - needed as usize..][..footer_length];
         let metadata = Arc::new(decode_footer(footer)?);
         let schema = arrow_schema(metadata.file_metadata().schema_descr())?;
         Ok(Self { file, tail, metadata, schema })
