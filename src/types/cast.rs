@@ -29,3 +29,8 @@ pub fn with_one_nan(array: ArrayRef) -> ArrayRef {
     replace!(Float64Type, f64);
     array
 }
+
+/// From its 16 bytes.
+pub fn uuid_text(bytes: &[u8]) -> String {
+    [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group])).join("-")
+}

@@ -2,12 +2,14 @@
 
 mod cast;
 pub mod column;
+mod lake_type;
 pub mod literal;
 mod quote;
 pub mod wire;
 
-pub use cast::{checked_cast, with_one_nan};
+pub use cast::{checked_cast, uuid_text, with_one_nan};
 pub use column::Column;
+pub use lake_type::LakeType;
 pub use quote::{quote_name, quote_text};
 
 /// The time zone of every session, and of every `timestamptz`.

@@ -13,7 +13,7 @@ use super::hive::PathValues;
 use super::mapping::FieldIds;
 use crate::error::{Result, bail, error};
 use crate::types::literal::{self, Style, Value, units_per_second};
-use crate::types::{Column, checked_cast, with_one_nan};
+use crate::types::{Column, checked_cast, uuid_text, with_one_nan};
 
 /// `ids` says which columns the array's nested fields hold. `from_path` overrides them.
 pub fn conform(
@@ -118,10 +118,6 @@ fn rescale(ticks: &Int64Array, infinity: i64, multiply: i64, divide: i64) -> Res
             .checked_mul(multiply / divide)
             .ok_or_else(|| error!(OutOfRange, "a time is outside the range of its column's type")),
     })
-}
-
-fn uuid_text(bytes: &[u8]) -> String {
-    [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group])).join("-")
 }
 
 /// Parquet's interval is three little-endian numbers: months, days and milliseconds.
