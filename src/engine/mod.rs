@@ -37,6 +37,7 @@ use crate::error::Result;
 use crate::lake::Storage;
 use crate::lake::losses::find_losses;
 use crate::sql::analyze::{CheckArithmetic, CompareIntervals, WidenOperands, whole_months};
+use crate::sql::functions::canonical_uuid;
 use crate::sql::functions::checked_sum;
 use crate::sql::optimize::early_totals::EarlyTotals;
 use crate::sql::optimize::fast_path;
@@ -225,6 +226,7 @@ fn session_state(
         .with_physical_optimizer_rules(physical_rules)
         .build();
     state.register_udaf(checked_sum())?;
+    state.register_udf(canonical_uuid())?;
     state.register_udf(whole_months())?;
     state.register_udf(upstream::levenshtein())?;
     for function in upstream::patched_aggregates(state.aggregate_functions()) {

@@ -6,7 +6,6 @@ use std::time::{Duration, Instant};
 use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{DataType, Schema, SchemaRef};
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::jobs::Budget;
@@ -14,11 +13,12 @@ use super::settings::Settings;
 use super::{Effort, Engine};
 use crate::catalog::{CatalogState, retry_if_changed};
 use crate::error::{ErrorKind, Result, bail};
-use crate::sql::bind::listing::{ListedColumn, Listing, columns_of};
+use crate::sql::bind::listing::{ListedColumn, Listing};
 use crate::sql::bind::parameters::{ExpectedTypes, MAX_ROWS};
 use crate::sql::bind::planner_context::Scope;
-use crate::sql::bind::{Binder, scan};
-use crate::sql::parse::{Command, Labels, Parsed, Statement, parse};
+use crate::sql::bind::{Binder, Bound, scan};
+use crate::sql::parse::{Command, Parsed, Statement, parse};
+use crate::sql::resolve::OutputColumn;
 use crate::sql::system::{batch_of, in_memory};
 use crate::sql::thread_safe::ThreadSafe;
 use crate::types::wire::{plain_field, type_name};
@@ -190,13 +190,15 @@ impl Engine {
         must_spill: bool,
     ) -> Result<Plan> {
         let mut binder = self.binder(&request.user, &request.settings);
-        let (mut logical, mut labels) = (Vec::new(), parsed.labels.clone());
+        let (mut logical, mut columns) = (Vec::new(), Arc::default());
         for values in request.rows(parsed)? {
             binder.parameters = Some(values);
-            logical.push(logical_plan(&binder, &parsed.statement, &mut labels).await?);
+            let bound = bind(&binder, &parsed.statement).await?;
+            logical.push(bound.plan);
+            columns = bound.columns;
         }
         let (effort, steps) = self.physical_plans(&logical, must_spill).await?;
-        let mut schemas = steps.iter().map(|step| wire_schema(&step.schema(), &labels));
+        let mut schemas = steps.iter().map(|step| wire_schema(&step.schema(), &columns));
         let schema = schemas.next().transpose()?.unwrap_or_else(|| Arc::new(Schema::empty()));
         if !schemas.all(|other| other.is_ok_and(|other| other == schema)) {
             bail!(
@@ -237,18 +239,17 @@ impl Engine {
             Statement::DescribeTable(_) => {}
         }
         let mut binder = self.binder(&request.user, &request.settings);
-        let mut labels = parsed.labels.clone();
-        let mut planned = logical_plan(&binder, &parsed.statement, &mut labels).await;
+        let mut planned = bind(&binder, &parsed.statement).await;
         for guess in types.clone().guesses().skip(1) {
             if !planned.as_ref().is_err_and(|error| error.kind == ErrorKind::Invalid) {
                 break;
             }
             binder.parameter_hints = guess.hints();
-            if let Ok(plan) = logical_plan(&binder, &parsed.statement, &mut labels).await {
+            if let Ok(plan) = bind(&binder, &parsed.statement).await {
                 (planned, types) = (Ok(plan), guess);
             }
         }
-        let plan = match planned {
+        let Bound { plan, columns, .. } = match planned {
             // With `AT (VERSION => ?)`, a table or column may exist only at the bound snapshot.
             Err(error)
                 if error.kind == ErrorKind::NeedsParameters
@@ -266,23 +267,17 @@ impl Engine {
         };
         let found = types.guesses().find_map(with_types);
         let (types, typed) = found.unwrap_or((types, plan));
-        Ok((types, Some(wire_schema(typed.schema().as_arrow(), &labels)?)))
+        Ok((types, Some(wire_schema(typed.schema().as_arrow(), &columns)?)))
     }
 }
 
-async fn logical_plan(
-    binder: &Binder,
-    statement: &Statement,
-    labels: &mut Labels,
-) -> Result<LogicalPlan> {
+async fn bind(binder: &Binder, statement: &Statement) -> Result<Bound> {
     let columns = match statement {
         Statement::Query(query) => {
-            return binder.plan_statement(*query.clone(), Scope::default(), labels).await;
+            return binder.plan_statement(*query.clone(), Scope::default()).await;
         }
         Statement::DescribeQuery(query) => {
-            let mut labels = std::mem::take(labels);
-            let plan = binder.plan_statement(*query.clone(), Scope::default(), &mut labels).await?;
-            columns_of(&*wire_schema(binder.analyzed(plan)?.schema().as_arrow(), &labels)?)?
+            binder.columns_of(binder.plan_statement(*query.clone(), Scope::default()).await?)?
         }
         Statement::DescribeTable(name) => {
             Listing::read(binder, binder.snapshot().await?).await?.describe(name).await?
@@ -297,13 +292,13 @@ async fn logical_plan(
         ("data_type", texts(|column| Some(type_name(&column.data_type)))),
         ("is_nullable", texts(|column| Some(column.is_nullable().into()))),
         ("comment", texts(|column| column.comment.clone())),
+        ("lake_type", texts(|column| Some(column.lake_type.sql_name(&column.data_type)))),
     ]);
-    scan("describe".into(), in_memory(description?)?)
+    scan("describe".into(), in_memory(description?)?).map(Bound::of)
 }
 
-fn wire_schema(planned: &Schema, labels: &Labels) -> Result<SchemaRef> {
-    let fields = planned.fields().iter().enumerate();
-    let fields =
-        fields.map(|(at, field)| plain_field(&labels.label(at, field.name()), field.data_type()));
+fn wire_schema(planned: &Schema, columns: &[OutputColumn]) -> Result<SchemaRef> {
+    let fields = planned.fields().iter().zip(columns);
+    let fields = fields.map(|(field, column)| plain_field(&column.label, field.data_type()));
     Ok(Arc::new(Schema::new(fields.collect::<Result<Vec<_>>>()?)))
 }

@@ -8,6 +8,7 @@ pub mod bind;
 pub mod functions;
 pub mod optimize;
 pub mod parse;
+pub mod resolve;
 mod rewrite;
 pub mod system;
 pub mod thread_safe;

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Schema};
 
 use super::table_names::{BuiltIn, Target};
-use super::{Binder, information_schema};
+use super::{Binder, Bound, information_schema};
 use crate::catalog::namespace::{Namespace, Relation, RelationKind};
 use crate::catalog::{CatalogState, Rows, arrow_schema, column_trees};
 use crate::error::{ErrorKind, Result};
 use crate::format::tables::{COLUMN, COLUMN_TAG};
+use crate::types::LakeType;
 use crate::types::wire::plain_type;
 
 pub struct Listing {
@@ -29,6 +30,7 @@ pub struct ListedColumn {
     pub name: String,
     /// As it goes on the wire.
     pub data_type: DataType,
+    pub lake_type: LakeType,
     pub nullable: bool,
     pub default: Option<String>,
     pub comment: Option<String>,
@@ -125,9 +127,15 @@ impl Listing {
             Target::BuiltIn(built_in) => self.binder.built_in(built_in, None).await?,
             Target::Lake(relation) => self.binder.relation(&self.namespace, relation).await?,
         };
-        let mut columns = columns_of(self.binder.analyzed(bound.plan)?.schema().as_arrow())?;
-        for (column, spelling) in columns.iter_mut().zip(bound.spellings) {
-            column.name = spelling;
+        self.binder.columns_of(bound)
+    }
+}
+
+impl Binder {
+    pub fn columns_of(&self, bound: Bound) -> Result<Vec<ListedColumn>> {
+        let mut columns = columns_of(self.analyzed(bound.plan)?.schema().as_arrow())?;
+        for (column, own) in columns.iter_mut().zip(bound.columns.iter()) {
+            (column.name, column.lake_type) = (own.label.clone(), own.lake_type.clone());
         }
         Ok(columns)
     }
@@ -142,6 +150,7 @@ impl Columns {
         let columns = column_trees(rows.visible_at(self.snapshot))?.into_iter().map(|column| {
             Ok(ListedColumn {
                 data_type: plain_type(&column.data_type)?,
+                lake_type: LakeType::of(&column),
                 name: column.name,
                 nullable: column.nullable,
                 default: column.default_value,
@@ -168,10 +177,18 @@ fn is_about_the_view(kind: ErrorKind) -> bool {
     matches!(kind, Invalid | NotFound | Unsupported | OutOfRange | ReadOnly | Internal)
 }
 
-pub fn columns_of(schema: &Schema) -> Result<Vec<ListedColumn>> {
+fn columns_of(schema: &Schema) -> Result<Vec<ListedColumn>> {
     let columns = schema.fields().iter().map(|field| {
         let (name, data_type) = (field.name().clone(), plain_type(field.data_type())?);
-        Ok(ListedColumn { name, data_type, nullable: true, default: None, comment: None })
+        let lake_type = LakeType::Unknown;
+        Ok(ListedColumn {
+            name,
+            data_type,
+            lake_type,
+            nullable: true,
+            default: None,
+            comment: None,
+        })
     });
     columns.collect()
 }

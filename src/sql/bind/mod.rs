@@ -2,7 +2,6 @@
 //!
 //! Reading the catalog is asynchronous and DataFusion's planner is not, so binding comes first.
 
-mod correlation;
 mod information_schema;
 pub mod listing;
 pub mod parameters;
@@ -27,16 +26,16 @@ use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, TableFactor, Visit, Visitor};
 use futures::future::BoxFuture;
 
-use super::parse::{Labels, name_parts, parse_query};
+use super::parse::{name_parts, parse_query};
+use super::resolve::{OutputColumn, resolve};
 use super::system::{CatalogTable, catalog_views, in_memory};
 use super::thread_safe::ThreadSafe;
-use super::upstream::drop_constant_keys;
 use crate::catalog::namespace::{Namespace, Relation, RelationKind};
 use crate::catalog::{CatalogState, is_versioned};
 use crate::engine::{Engine, Settings};
 use crate::error::{Result, bail};
 use crate::lake::{LakeTable, Selection};
-use correlation::BareNames;
+use crate::types::LakeType;
 use information_schema::InformationTable;
 use planner_context::{Context, Relations, Scope};
 use table_names::{BuiltIn, Target};
@@ -57,13 +56,25 @@ pub struct Binder {
     pub view_depth: usize,
 }
 
+/// A table or a query, planned.
 #[derive(Clone, Debug)]
 pub struct Bound {
     pub plan: LogicalPlan,
-    /// What qualifies its columns, unless the query gives an alias.
-    pub name: Option<TableReference>,
-    /// Its columns' names as the lake spells them.
-    pub spellings: Vec<String>,
+    /// What qualifies its columns, unless the query gives an alias: catalog, schema and name.
+    pub path: Vec<String>,
+    pub columns: Arc<[OutputColumn]>,
+}
+
+impl Bound {
+    /// For a plan whose columns have no other spellings or types than its own.
+    pub fn of(plan: LogicalPlan) -> Self {
+        let columns = plan.schema().fields().iter().map(|field| OutputColumn {
+            label: field.name().clone(),
+            planned: field.name().clone(),
+            lake_type: LakeType::Unknown,
+        });
+        Self { columns: columns.collect(), path: Vec::new(), plan }
+    }
 }
 
 /// DataFusion takes two scans of one name to be the same, so `name` must tell sources apart.
@@ -81,22 +92,17 @@ impl Binder {
         }
     }
 
-    /// Plans a query, and teaches `labels` the spelling of the columns that it reads.
-    pub fn plan_statement<'a>(
-        &'a self,
+    /// Plans a query, or `EXPLAIN` of one.
+    pub fn plan_statement(
+        &self,
         statement: ast::Statement,
         scope: Scope,
-        labels: &'a mut Labels,
-    ) -> BoxFuture<'a, Result<LogicalPlan>> {
+    ) -> BoxFuture<'_, Result<Bound>> {
         Box::pin(async move {
             let mut relations = Relations::default();
             for factor in table_references(&statement) {
                 if let Entry::Vacant(slot) = relations.0.entry(factor) {
                     let bound = self.bind(slot.key()).await;
-                    bound
-                        .iter()
-                        .flat_map(|bound| &bound.spellings)
-                        .for_each(|name| labels.learn(name));
                     slot.insert(bound);
                 }
             }
@@ -109,13 +115,12 @@ impl Binder {
         &self,
         sql: &str,
         scope: Scope,
-        relation: impl Fn(&str) -> Result<LogicalPlan>,
-    ) -> Result<LogicalPlan> {
-        let (statement, _) = parse_query(sql, |_| Ok(()))?;
+        relation: impl Fn(&str) -> Result<Bound>,
+    ) -> Result<Bound> {
+        let statement = parse_query(sql, |_| Ok(()))?;
         let bind = |factor: TableFactor| {
             let name = factor.to_string();
-            let bound = |plan| Bound { plan, name: Some(name.as_str().into()), spellings: vec![] };
-            (factor, relation(&name).map(bound))
+            (factor, relation(&name).map(|bound| Bound { path: vec![name], ..bound }))
         };
         let relations = Relations(table_references(&statement).into_iter().map(bind).collect());
         self.plan_bound(statement, scope, relations)
@@ -140,18 +145,21 @@ impl Binder {
         mut statement: ast::Statement,
         scope: Scope,
         relations: Relations,
-    ) -> Result<LogicalPlan> {
-        let aggregates = self.state.aggregate_functions();
-        drop_constant_keys(&mut statement, |name| aggregates.contains_key(name));
+    ) -> Result<Bound> {
         let context = Context::new(self, scope, relations);
-        let (planner, bare_names) = (SqlToRel::new(&context), BareNames::of(&statement));
-        let plan =
-            planner.sql_statement_to_plan_with_context(statement, &mut self.planner_context())?;
-        bare_names.check(&plan)?;
-        Ok(match self.parameters.as_deref() {
+        let columns = resolve(&mut statement, &context)?;
+        let explains = matches!(statement, ast::Statement::Explain { .. });
+        let plan = SqlToRel::new(&context)
+            .sql_statement_to_plan_with_context(statement, &mut self.planner_context())?;
+        let plan = match self.parameters.as_deref() {
             Some(values @ [_, ..]) => plan.with_param_values(values.to_vec())?,
             _ => plan,
-        })
+        };
+        // Only DataFusion knows how many columns `unnest` makes of a computed struct.
+        if explains || columns.len() != plan.schema().fields().len() {
+            return Ok(Bound::of(plan));
+        }
+        Ok(Bound { plan, path: Vec::new(), columns: columns.into() })
     }
 
     async fn bind(&self, factor: &TableFactor) -> Result<Bound> {
@@ -185,15 +193,14 @@ impl Binder {
 
     /// `at` is the snapshot that an `AT` clause gave.
     pub async fn built_in(&self, built_in: BuiltIn, at: Option<i64>) -> Result<Bound> {
-        let name = self.qualified(built_in.schema(&self.engine.options), built_in.name());
+        let path = self.qualified(built_in.schema(&self.engine.options), built_in.name());
+        let name = path.join(".");
         let snapshot = async || if let Some(at) = at { Ok(at) } else { self.snapshot().await };
-        let plan = match built_in {
-            BuiltIn::Stored(table) if at.is_none() => {
-                let source =
-                    provider_as_source(Arc::new(CatalogTable::new(&self.catalog, table, None)));
-                let plan = LogicalPlanBuilder::scan(name, source, None)?.build()?;
-                return Ok(Bound { plan, name: None, spellings: Vec::new() });
-            }
+        let bound = match built_in {
+            BuiltIn::Stored(table) if at.is_none() => Bound::of(scan(
+                table.name.into(),
+                Arc::new(CatalogTable::new(&self.catalog, table, None)),
+            )?),
             BuiltIn::Stored(table) if !is_versioned(table) => bail!(
                 Invalid,
                 "AT cannot apply to {}, whose rows have no versions; filter it, or join it to a \
@@ -202,38 +209,41 @@ impl Binder {
             ),
             BuiltIn::Stored(table) => {
                 let provider = Arc::new(CatalogTable::new(&self.catalog, table, at));
-                scan(format!("{}@{}", table.name, snapshot().await?), provider)?
+                Bound::of(scan(format!("{}@{}", table.name, snapshot().await?), provider)?)
             }
             BuiltIn::CatalogView("queries") if at.is_some() => {
                 bail!(Invalid, "AT cannot apply to {name}")
             }
-            BuiltIn::CatalogView("queries") => {
-                scan("queries()".into(), in_memory(self.engine.queries.of_user(&self.user)?)?)?
-            }
+            BuiltIn::CatalogView("queries") => Bound::of(scan(
+                "queries()".into(),
+                in_memory(self.engine.queries.of_user(&self.user)?)?,
+            )?),
             BuiltIn::CatalogView(view) => {
                 catalog_views::plan(self, view, snapshot().await?).await?
             }
             BuiltIn::Information(table) => {
                 let snapshot = snapshot().await?;
-                scan(
+                Bound::of(scan(
                     format!("{name}@{snapshot}"),
                     Arc::new(InformationTable::new(self, table, snapshot)?),
-                )?
+                )?)
             }
         };
-        Ok(Bound { plan, name: Some(name), spellings: Vec::new() })
+        Ok(Bound { path, ..bound })
     }
 
     pub async fn relation(&self, namespace: &Arc<Namespace>, relation: &Relation) -> Result<Bound> {
-        let (plan, spellings) = match &relation.kind {
+        let bound = match &relation.kind {
             RelationKind::Table(_) => {
                 let selection = Selection::At(namespace.snapshot);
                 self.scan_lake(self.lake_table(namespace, relation, selection).await?)?
             }
             RelationKind::View(text) => self.plan_view(namespace, relation, text).await?,
         };
-        let name = self.qualified(&namespace.schema_of(relation).name, &relation.name);
-        Ok(Bound { plan, name: Some(name), spellings })
+        Ok(Bound {
+            path: self.qualified(&namespace.schema_of(relation).name, &relation.name),
+            ..bound
+        })
     }
 
     pub async fn lake_table(
@@ -246,15 +256,17 @@ impl Binder {
         LakeTable::open(&self.catalog, &self.engine.storage, namespace, relation, selection).await
     }
 
-    pub fn scan_lake(&self, table: LakeTable) -> Result<(LogicalPlan, Vec<String>)> {
-        let spellings = table.columns.iter().map(|column| column.name.clone()).collect();
-        Ok((scan(format!("{table:?} #{}", table.id), Arc::new(table))?, spellings))
+    pub fn scan_lake(&self, table: LakeTable) -> Result<Bound> {
+        let own = table.columns.clone();
+        let mut bound = Bound::of(scan(format!("{table:?} #{}", table.id), Arc::new(table))?);
+        for (column, own) in Arc::make_mut(&mut bound.columns).iter_mut().zip(own.iter()) {
+            (column.label, column.lake_type) = (own.name.clone(), LakeType::of(own));
+        }
+        Ok(bound)
     }
 
-    fn qualified(&self, schema: &str, table: &str) -> TableReference {
-        let [catalog, schema, table] =
-            [&self.engine.options.name, schema, table].map(str::to_ascii_lowercase);
-        TableReference::full(catalog, schema, table)
+    fn qualified(&self, schema: &str, table: &str) -> Vec<String> {
+        [&self.engine.options.name, schema, table].map(str::to_owned).into()
     }
 }
 

@@ -15,7 +15,7 @@ use datafusion::logical_expr::planner::{
     RelationPlanning, TypePlanner,
 };
 use datafusion::logical_expr::{
-    AggregateUDF, ColumnarValue, HigherOrderUDF, LogicalPlanBuilder, ScalarUDF, TableSource,
+    AggregateUDF, ColumnarValue, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, Volatility,
     WindowUDF,
 };
 use datafusion::sql::sqlparser::ast::TableFactor;
@@ -25,6 +25,7 @@ use super::table_names::DEFAULT_SCHEMA;
 use super::{Binder, Bound};
 use crate::error::error;
 use crate::sql::functions::function;
+use crate::sql::resolve::{Environment, TableColumns};
 
 /// What one SQL text may use beyond the engine's own functions.
 #[derive(Default)]
@@ -40,6 +41,7 @@ pub struct Relations(pub HashMap<TableFactor, crate::error::Result<Bound>>);
 pub struct Context<'a> {
     binder: &'a Binder,
     scope: Scope,
+    relations: Arc<Relations>,
     expression_planners: Vec<Arc<dyn ExprPlanner>>,
     relation_planners: [Arc<dyn RelationPlanner>; 1],
 }
@@ -49,7 +51,14 @@ impl<'a> Context<'a> {
         let own: Arc<dyn ExprPlanner> =
             Arc::new(Expressions { float_division: scope.float_division });
         let expression_planners = [&[own], binder.state.expr_planners()].concat();
-        Self { binder, scope, expression_planners, relation_planners: [Arc::new(relations)] }
+        let relations = Arc::new(relations);
+        Self {
+            binder,
+            scope,
+            expression_planners,
+            relation_planners: [relations.clone()],
+            relations,
+        }
     }
 
     fn session_value(&self, name: &str) -> Option<ScalarValue> {
@@ -67,34 +76,58 @@ impl<'a> Context<'a> {
     }
 }
 
+impl Relations {
+    fn get(&self, reference: &TableFactor) -> crate::error::Result<&Bound> {
+        let bound =
+            self.0.get(reference).ok_or_else(|| error!(Internal, "{reference} is unbound"))?;
+        bound.as_ref().map_err(Clone::clone)
+    }
+}
+
+impl Environment for Context<'_> {
+    fn table(&self, reference: &TableFactor) -> crate::error::Result<TableColumns> {
+        let Bound { path, columns, .. } = self.relations.get(reference)?;
+        Ok(TableColumns { path: path.clone(), columns: columns.clone() })
+    }
+
+    fn is_aggregate(&self, function: &str) -> bool {
+        self.binder.state.aggregate_functions().contains_key(function)
+    }
+
+    fn is_volatile(&self, function: &str) -> bool {
+        let found = self.binder.state.scalar_functions().get(function);
+        found.is_some_and(|own| own.signature().volatility == Volatility::Volatile)
+    }
+}
+
 impl RelationPlanner for Relations {
     fn plan_relation(
         &self,
         mut factor: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
-        let TableFactor::Table { name, alias, args, version, .. } = &mut factor else {
+        let TableFactor::Table { name, alias, args, .. } = &mut factor else {
             return Ok(RelationPlanning::Original(Box::new(factor)));
         };
         let alias = alias.take();
-        let reference = context.object_name_to_table_reference(name.clone());
-        let with_query = reference.ok().and_then(|name| context.get_cte(&name).cloned());
-        let plan = match with_query.filter(|_| args.is_none()) {
-            Some(_) if version.is_some() => {
-                return Err(error!(Invalid, "AT cannot apply to {name}, a WITH query").into());
-            }
-            Some(plan) => plan,
-            None => {
-                let bound =
-                    self.0.get(&factor).ok_or_else(|| error!(Internal, "{factor} is unbound"))?;
-                match bound.clone()? {
-                    Bound { plan, name: Some(name), .. } if alias.is_none() => {
-                        LogicalPlanBuilder::from(plan).alias(name)?.build()?
-                    }
-                    Bound { plan, .. } => plan,
-                }
-            }
+        let with_query = match name.0.as_slice() {
+            [only] if args.is_none() => only
+                .as_ident()
+                .and_then(|own| context.get_cte(&TableReference::bare(own.value.as_str()))),
+            _ => None,
         };
+        let plan = match with_query {
+            Some(plan) => plan.clone(),
+            None => self.get(&factor)?.plan.clone(),
+        };
+        // A step that renames nothing would only slow the planning of a lookup.
+        let own_name = match &plan {
+            LogicalPlan::TableScan(scan) => Some(scan.table_name.table()),
+            LogicalPlan::SubqueryAlias(named) if with_query.is_some() => Some(named.alias.table()),
+            _ => None,
+        };
+        let alias =
+            alias.filter(|alias| !alias.columns.is_empty() || own_name != Some(&alias.name.value));
         Ok(RelationPlanning::Planned(Box::new(PlannedRelation { plan, alias })))
     }
 }

@@ -1,8 +1,7 @@
 //! Hooks into DataFusion's SQL planner: DuckDB's type names, field names and division.
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use datafusion::common::{Column, DFSchema, Result, ScalarValue, TableReference};
-use datafusion::functions::core::expr_fn::get_field;
+use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, TypePlanner,
 };
@@ -10,7 +9,6 @@ use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, cast};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
 
 use crate::sql::analyze::times::TIMESTAMP;
-use crate::sql::parse::column_first;
 use crate::types::UTC;
 
 /// Times are microseconds, as in the lake; nanoseconds would end in the year 2262.
@@ -53,9 +51,6 @@ impl ExprPlanner for Expressions {
         mut expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
-        if let Some(joined) = column_first::joined_tables(&expr.op) {
-            return Ok(PlannerResult::Planned(column_first::resolve(expr.left, joined, schema)?));
-        }
         if self.float_division
             && expr.op == BinaryOperator::Divide
             && expr.left.get_type(schema)?.is_integer()
@@ -95,22 +90,6 @@ impl ExprPlanner for Expressions {
             *name = ScalarValue::from(field.name().as_str());
         }
         Ok(PlannerResult::Original(access))
-    }
-
-    fn plan_compound_identifier(
-        &self,
-        column: &Field,
-        qualifier: Option<&TableReference>,
-        nested_names: &[String],
-    ) -> Result<PlannerResult<Vec<Expr>>> {
-        let mut expr = Expr::Column(Column::from((qualifier, column)));
-        let mut data_type = column.data_type().clone();
-        for name in nested_names {
-            let field = find_field(&data_type, name);
-            expr = get_field(expr, field.as_ref().map_or(name, |field| field.name()).as_str());
-            data_type = field.map_or(DataType::Null, |field| field.data_type().clone());
-        }
-        Ok(PlannerResult::Planned(expr))
     }
 }
 

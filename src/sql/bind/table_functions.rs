@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use datafusion::catalog::TableFunctionArgs;
-use datafusion::common::{ScalarValue, TableReference};
-use datafusion::logical_expr::{LogicalPlan, lit};
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::lit;
 use datafusion::sql::sqlparser::ast::{FunctionArg, FunctionArgExpr};
 
 use super::planner_context::Scope;
@@ -14,6 +14,7 @@ use super::{Binder, Bound, scan};
 use crate::error::{Result, bail, error};
 use crate::lake::{LakeTable, Selection};
 use crate::sql::parse::parse_name;
+use crate::sql::resolve::number_repeats;
 use crate::sql::system::column_stats::column_stats;
 use crate::sql::system::in_memory;
 
@@ -51,12 +52,12 @@ impl Binder {
             let waits = || error!(NeedsParameters, "the parameters of {name}() have no values yet");
             values.push(self.constant(expr)?.ok_or_else(waits)?);
         }
-        let (plan, spellings) = match (name, values.as_slice()) {
+        let bound = match (name, values.as_slice()) {
             ("column_stats", [table, column]) => {
                 let snapshot = if let Some(at) = at { at } else { self.snapshot().await? };
                 let table = self.named_table(text(table)?, Selection::At(snapshot)).await?;
                 let rows = column_stats(&self.catalog, &table, text(column)?).await?;
-                (scan(format!("{name}({table:?}, {column})"), in_memory(rows)?)?, Vec::new())
+                Bound::of(scan(format!("{name}({table:?}, {column})"), in_memory(rows)?)?)
             }
             ("column_stats", _) => bail!(Invalid, "write column_stats('schema.table', 'column')"),
             ("table_changes", [table, first, last]) => {
@@ -74,10 +75,10 @@ impl Binder {
                     &literals,
                     &*self.state,
                 ))?;
-                (scan(format!("{name}({values:?})"), provider)?, Vec::new())
+                Bound::of(scan(format!("{name}({values:?})"), provider)?)
             }
         };
-        Ok(Bound { plan, name: Some(TableReference::bare(name)), spellings })
+        Ok(Bound { path: vec![name.to_owned()], ..bound })
     }
 
     async fn table_changes(
@@ -85,7 +86,7 @@ impl Binder {
         name: &str,
         first: &ScalarValue,
         last: &ScalarValue,
-    ) -> Result<(LogicalPlan, Vec<String>)> {
+    ) -> Result<Bound> {
         if !self.catalog.head().capabilities().row_ids {
             bail!(
                 Unsupported,
@@ -94,12 +95,14 @@ impl Binder {
         }
         let first = first_snapshot_of(&self.catalog, first.clone()).await?;
         let last = snapshot_of(&self.catalog, None, last.clone()).await?;
-        let (inserted, spellings) =
+        let inserted =
             self.scan_lake(self.named_table(name, Selection::Inserted(first..=last)).await?)?;
-        let (deleted, _) =
+        let deleted =
             self.scan_lake(self.named_table(name, Selection::Deleted(first..=last)).await?)?;
         let feed = |name: &str| Ok(if name == "inserted" { &inserted } else { &deleted }.clone());
-        Ok((self.plan_template(CHANGES, Scope::default(), feed)?, spellings))
+        let mut changes = self.plan_template(CHANGES, Scope::default(), feed)?;
+        number_repeats(Arc::make_mut(&mut changes.columns));
+        Ok(changes)
     }
 
     async fn named_table(&self, name: &str, selection: Selection) -> Result<LakeTable> {

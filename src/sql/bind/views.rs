@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 
-use super::Binder;
 use super::planner_context::Scope;
+use super::{Binder, Bound};
 use crate::catalog::namespace::{Namespace, Relation, ViewText};
 use crate::engine::Settings;
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::sql::functions::view_functions;
 use crate::sql::parse::{duckdb_view, parse_query};
+use crate::sql::resolve::number_repeats;
 use crate::types::quote_name;
 
 const MAX_VIEW_DEPTH: usize = 32;
@@ -19,13 +19,12 @@ const MAX_VIEW_DEPTH: usize = 32;
 const MAX_PLAN_NODES: usize = 5000;
 
 impl Binder {
-    /// The plan, and its columns' names as the view spells them.
     pub async fn plan_view(
         &self,
         namespace: &Arc<Namespace>,
         relation: &Relation,
         text: &ViewText,
-    ) -> Result<(LogicalPlan, Vec<String>)> {
+    ) -> Result<Bound> {
         let schema = Some(namespace.schema_of(relation).name.clone());
         let inner = Self {
             settings: Settings { schema, snapshot: Some(namespace.snapshot) },
@@ -48,7 +47,7 @@ impl Binder {
         })
     }
 
-    async fn plan_view_text(&self, text: &ViewText) -> Result<(LogicalPlan, Vec<String>)> {
+    async fn plan_view_text(&self, text: &ViewText) -> Result<Bound> {
         if self.view_depth > MAX_VIEW_DEPTH {
             bail!(Unsupported, "it refers to itself, or to views over {MAX_VIEW_DEPTH} deep");
         }
@@ -56,13 +55,11 @@ impl Binder {
             bail!(Unsupported, "it is written in the dialect {other}");
         }
         let sql = text.sql.replace("{DUCKLAKE_CATALOG}", &quote_name(&self.engine.options.name));
-        let (statement, mut labels) = parse_query(&sql, duckdb_view::translate)?;
-        let functions = view_functions();
-        let plan = self
-            .plan_statement(statement, Scope { functions, float_division: true }, &mut labels)
-            .await?;
+        let statement = parse_query(&sql, duckdb_view::translate)?;
+        let scope = Scope { functions: view_functions(), float_division: true };
+        let mut bound = self.plan_statement(statement, scope).await?;
         let mut nodes = 0;
-        plan.apply_with_subqueries(|_| {
+        bound.plan.apply_with_subqueries(|_| {
             nodes += 1;
             Ok(if nodes > MAX_PLAN_NODES {
                 TreeNodeRecursion::Stop
@@ -74,21 +71,11 @@ impl Binder {
             bail!(Unsupported, "with the views that it uses, it has over {MAX_PLAN_NODES} steps");
         }
 
-        let mut aliases =
-            duckdb_view::column_aliases(text.column_aliases.as_deref().unwrap_or_default())?
-                .into_iter();
-        let (mut spellings, mut outputs) = (Vec::<String>::new(), Vec::new());
-        for (position, column) in plan.schema().columns().into_iter().enumerate() {
-            let label = aliases.next().unwrap_or_else(|| labels.label(position, &column.name));
-            // DuckDB numbers a name that comes again.
-            let mut candidates =
-                std::iter::once(label.clone()).chain((1..).map(|n| format!("{label}_{n}")));
-            let is_free =
-                |name: &String| !spellings.iter().any(|taken| taken.eq_ignore_ascii_case(name));
-            let spelling = candidates.find(is_free).unwrap_or_default();
-            outputs.push(Expr::from(column).alias(spelling.to_ascii_lowercase()));
-            spellings.push(spelling);
-        }
-        Ok((LogicalPlanBuilder::from(plan).project(outputs)?.build()?, spellings))
+        let aliases =
+            duckdb_view::column_aliases(text.column_aliases.as_deref().unwrap_or_default())?;
+        let columns = Arc::make_mut(&mut bound.columns);
+        columns.iter_mut().zip(aliases).for_each(|(column, alias)| column.label = alias);
+        number_repeats(columns);
+        Ok(bound)
     }
 }

@@ -4,7 +4,9 @@ mod in_views;
 mod scalar;
 pub mod sliding;
 mod sum;
+mod uuid;
 
 pub use in_views::view_functions;
 pub use scalar::function;
 pub use sum::{checked_sum, sum_of_subtotals};
+pub use uuid::canonical_uuid;

@@ -3,34 +3,25 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CastKind, DataType, ExactNumberInfo, Expr, FunctionArguments, Ident,
-    JoinConstraint, JoinOperator, LimitClause, Query, Select, SelectFlavor, SelectItem, SetExpr,
-    SetOperator, SetQuantifier, Statement, TableFactor, TableWithJoins, Value, VisitMut,
-    VisitorMut,
+    BinaryOperator, DataType, ExactNumberInfo, Expr, FunctionArguments, Ident, LimitClause, Query,
+    Select, SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier, Statement, TableFactor,
+    Value, VisitMut, VisitorMut,
 };
 
-use super::column_first::Marks;
-use super::{escapes, having, labels, meanings, order, repeats, wildcards};
+use super::labels::KEEPS_CASE;
+use super::nodes::cast;
+use super::{escapes, meanings};
 use crate::error::{Error, Result, error};
 
 pub fn normalize(query: &mut Query) -> Result<()> {
-    query.visit(&mut Normalizer::default()).break_value().map_or(Ok(()), Err)?;
-    order::rename_outputs(query);
-    Ok(())
+    query.visit(&mut Normalizer).break_value().map_or(Ok(()), Err)
 }
 
 pub fn read_only() -> Error {
     error!(ReadOnly, "Lakeflight is read-only; write to the lake with DuckDB")
 }
 
-pub fn cast(expr: Expr, data_type: DataType) -> Expr {
-    Expr::Cast { kind: CastKind::Cast, expr: Box::new(expr), data_type, format: None }
-}
-
-#[derive(Default)]
-struct Normalizer {
-    marks: Marks,
-}
+struct Normalizer;
 
 fn refuse<const N: usize>(clauses: [(&str, bool); N]) -> ControlFlow<Error> {
     match clauses.into_iter().find(|&(_, is_present)| is_present) {
@@ -45,23 +36,6 @@ fn counts_duplicates(body: &SetExpr) -> bool {
     (*op != SetOperator::Union && *set_quantifier == SetQuantifier::All)
         || counts_duplicates(left)
         || counts_duplicates(right)
-}
-
-/// The planner takes a shared column from the left side, also where only the right has a row.
-fn check_joins(from: &TableWithJoins) -> ControlFlow<Error> {
-    for join in &from.joins {
-        if let JoinOperator::Right(how)
-        | JoinOperator::RightOuter(how)
-        | JoinOperator::FullOuter(how) = &join.join_operator
-            && matches!(how, JoinConstraint::Using(_) | JoinConstraint::Natural)
-        {
-            return ControlFlow::Break(error!(
-                Unsupported,
-                "a RIGHT or FULL join with USING or NATURAL is not supported; write ON"
-            ));
-        }
-    }
-    ControlFlow::Continue(())
 }
 
 /// Whether an item of `VALUES` is a float, as far as its text shows.
@@ -90,9 +64,9 @@ impl VisitorMut for Normalizer {
         ControlFlow::Break(read_only())
     }
 
-    /// Every name is planned in lower case; `Labels` gives the result its spelling back.
+    /// As in DuckDB, quotes do not make case matter.
     fn pre_visit_ident(&mut self, ident: &mut Ident) -> ControlFlow<Error> {
-        if ident.quote_style != Some('\'') {
+        if ident.quote_style != Some(KEEPS_CASE) {
             ident.value.make_ascii_lowercase();
         }
         ControlFlow::Continue(())
@@ -107,11 +81,7 @@ impl VisitorMut for Normalizer {
             ("EXCEPT ALL or INTERSECT ALL", counts_duplicates(&query.body)),
         ])?;
         meanings::draw_once(query);
-        order::move_into_brackets(query);
-        if let Some((select, keys)) = order::sorted_select(query) {
-            repeats::check(select, keys.iter().map(|key| &key.expr))?;
-        }
-        order::use_outputs(query);
+        meanings::sort_within_brackets(query);
         let Some(fetch) = query.fetch.take() else { return ControlFlow::Continue(()) };
         let (offset, has_limit) = match query.limit_clause.take() {
             Some(LimitClause::LimitOffset { limit, offset, .. }) => (offset, limit.is_some()),
@@ -126,7 +96,6 @@ impl VisitorMut for Normalizer {
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        self.marks.put_in_order(query)?;
         let SetExpr::Values(values) = query.body.as_mut() else { return ControlFlow::Continue(()) };
 
         // The planner settles the types of `VALUES` at once, and would make a float among decimals one.
@@ -153,9 +122,6 @@ impl VisitorMut for Normalizer {
             select.flavor = SelectFlavor::Standard;
             select.projection.push(SelectItem::Wildcard(Default::default()));
         }
-        select.from.iter().try_for_each(check_joins)?;
-        repeats::check_clauses(select)?;
-        labels::rename_repeats(&mut select.projection);
         refuse([
             ("PREWHERE", select.prewhere.is_some()),
             ("CONNECT BY", !select.connect_by.is_empty()),
@@ -163,12 +129,6 @@ impl VisitorMut for Normalizer {
             ("EXCLUDE without *", select.exclude.is_some()),
             ("SELECT AS VALUE", select.value_table_mode.is_some()),
         ])
-    }
-
-    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        wildcards::resolve(select)?;
-        having::expand_outputs(select);
-        self.marks.put_in_select(select)
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
@@ -188,7 +148,6 @@ impl VisitorMut for Normalizer {
                 ("a path after a table", json_path.is_some()),
                 ("TABLESAMPLE", sample.is_some()),
             ]),
-            TableFactor::NestedJoin { table_with_joins, .. } => check_joins(table_with_joins),
             TableFactor::Derived { sample, .. } => refuse([("TABLESAMPLE", sample.is_some())]),
             _ => ControlFlow::Continue(()),
         }
@@ -210,11 +169,6 @@ impl VisitorMut for Normalizer {
             }
             Expr::BinaryOp { op: BinaryOperator::BitwiseXor, .. } => {
                 ControlFlow::Break(error!(Unsupported, "^ is not supported; write power(a, b)"))
-            }
-            Expr::Cast { data_type: DataType::Uuid, expr: text, .. } => {
-                **text =
-                    super::duckdb_view::call("lower", vec![cast(*text.clone(), DataType::Text)]);
-                ControlFlow::Continue(())
             }
             Expr::Function(call) => {
                 refuse([("a second argument list", call.parameters != FunctionArguments::None)])

@@ -2,21 +2,18 @@
 //!
 //! Anything not known to agree in both engines is refused, so a view never answers differently.
 
-use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, CastKind, DataType, DateTimeField, ExactNumberInfo, Expr, Function,
-    FunctionArg, FunctionArgExpr, FunctionArgumentList, FunctionArguments, GroupByExpr, Ident,
-    ObjectName, Query, Select, SelectItem, SetExpr, TableAliasColumnDef, TableFactor,
-    UnaryOperator, Value, VisitMut, VisitorMut, visit_expressions_mut,
+    FunctionArg, FunctionArgExpr, FunctionArguments, Ident, ObjectName, Query, SetExpr,
+    TableAliasColumnDef, TableFactor, UnaryOperator, Value, VisitMut, VisitorMut,
 };
 use datafusion::sql::sqlparser::parser::Parser;
 
-use super::clauses::cast;
 use super::dialect::LakeDialect;
-use super::expressions::{any_part, column_name, column_names};
 use super::name_parts;
+use super::nodes::{call, cast, list};
 use crate::error::{Error, Result, bail, error};
 
 /// Functions that take the same arguments and give the same values in both engines.
@@ -97,10 +94,6 @@ fn differs(what: impl std::fmt::Display) -> Error {
 impl VisitorMut for Translator {
     type Break = Error;
 
-    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
-        flow(check_having(select))
-    }
-
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
         match factor {
             TableFactor::Derived { subquery, alias: Some(alias), .. } => {
@@ -124,50 +117,6 @@ impl VisitorMut for Translator {
         let old = std::mem::replace(expr, Expr::value(Value::Null));
         flow(expression(old).map(|new| *expr = new))
     }
-}
-
-/// In `SELECT n + 1 AS n ... GROUP BY n + 1 HAVING n + 1 = 3`, DuckDB takes the last `n` for the
-/// alias, and we, like the standard, for the column.
-fn check_having(select: &Select) -> Result<()> {
-    let Some(having) = &select.having else { return Ok(()) };
-    let mut keys = match &select.group_by {
-        GroupByExpr::Expressions(keys, _) => keys.iter().collect(),
-        GroupByExpr::All(_) => Vec::new(),
-    };
-    let mut aliases = HashSet::new();
-    for item in &select.projection {
-        if let SelectItem::ExprWithAlias { expr, alias } = item
-            && !column_name(expr).is_some_and(|own| own.eq_ignore_ascii_case(&alias.value))
-        {
-            aliases.insert(alias.value.to_ascii_lowercase());
-        }
-        if let SelectItem::ExprWithAlias { expr, .. } | SelectItem::UnnamedExpr(expr) = item {
-            keys.extend(Some(expr).filter(|expr| !any_part(expr, is_total)));
-        }
-    }
-    let computed = keys.into_iter().filter(|key| column_name(key).is_none());
-    let in_keys: HashSet<_> = computed.flat_map(column_names).collect();
-    let mut outside_totals = having.clone();
-    let _ = visit_expressions_mut(&mut outside_totals, |part| {
-        if is_total(part) {
-            *part = Expr::value(Value::Null);
-        }
-        ControlFlow::<()>::Continue(())
-    });
-    match column_names(&outside_totals)
-        .iter()
-        .find(|&name| aliases.contains(name) && in_keys.contains(name))
-    {
-        Some(name) => Err(differs(format_args!("{name} in HAVING"))),
-        None => Ok(()),
-    }
-}
-
-fn is_total(expr: &Expr) -> bool {
-    const STEMS: [&str; 8] = ["avg", "bool_", "count", "max", "min", "stddev", "sum", "var_"];
-    let Expr::Function(call) = expr else { return false };
-    let name = call.name.to_string();
-    name != "minute" && STEMS.iter().any(|stem| name.starts_with(stem))
 }
 
 /// DuckDB reads such a text by the type of what it is compared with.
@@ -384,26 +333,4 @@ fn as_text(operand: Expr) -> Expr {
 
 fn text(text: &str) -> Expr {
     Expr::value(Value::SingleQuotedString(text.to_owned()))
-}
-
-fn list(arguments: Vec<FunctionArgExpr>) -> FunctionArguments {
-    let args = arguments.into_iter().map(FunctionArg::Unnamed).collect();
-    FunctionArguments::List(FunctionArgumentList {
-        duplicate_treatment: None,
-        args,
-        clauses: vec![],
-    })
-}
-
-pub(super) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
-    Expr::Function(Function {
-        name: ObjectName::from(vec![Ident::new(name)]),
-        uses_odbc_syntax: false,
-        parameters: FunctionArguments::None,
-        args: list(arguments.into_iter().map(FunctionArgExpr::Expr).collect()),
-        within_group: Vec::new(),
-        filter: None,
-        null_treatment: None,
-        over: None,
-    })
 }

@@ -4,18 +4,16 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, ObjectName, Query, Select, SelectItem, SetExpr, TableFactor, Visit, Visitor,
-    visit_expressions,
+    Expr, ObjectName, Query, Select, SetExpr, TableFactor, Visit, Visitor,
 };
 
-use super::expressions::mentions;
 use crate::error::{Error, Result, error};
 
-const MAX_DEPTH: usize = 1000;
+pub const MAX_DEPTH: usize = 1000;
 pub const MAX_JOINED: usize = 100;
 /// Both count a `WITH` query once for each use of it, and not where it is defined.
 const MAX_SELECTS: usize = 1000;
-const MAX_EXPRESSIONS: usize = 1_000_000;
+pub const MAX_EXPRESSIONS: usize = 1_000_000;
 
 pub fn check_size(statement: &impl Visit) -> Result<()> {
     statement.visit(&mut Meter::default()).break_value().map_or(Ok(()), Err)
@@ -25,17 +23,6 @@ pub fn check_size(statement: &impl Visit) -> Result<()> {
 struct Size {
     selects: usize,
     expressions: usize,
-}
-
-impl Size {
-    fn of(item: &SelectItem) -> Self {
-        let mut size = Self::default();
-        let _ = visit_expressions(item, |_| {
-            size.expressions += 1;
-            ControlFlow::<()>::Continue(())
-        });
-        size
-    }
 }
 
 #[derive(Default)]
@@ -107,42 +94,6 @@ impl Visitor for Meter {
         }
         self.written_selects += 1;
         self.add(Size { selects: 1, expressions: 0 })
-    }
-
-    /// An output is written out wherever a later clause has its name or its position.
-    fn post_visit_select(&mut self, select: &Select) -> ControlFlow<Error> {
-        let keys = match &select.group_by {
-            GroupByExpr::Expressions(keys, _) => keys.as_slice(),
-            GroupByExpr::All(_) => &[],
-        };
-        if keys.is_empty() && select.having.is_none() && select.qualify.is_none() {
-            return ControlFlow::Continue(());
-        }
-        let sizes: Vec<_> = select.projection.iter().map(Size::of).collect();
-        let mut outputs = HashMap::new();
-        for (item, &size) in select.projection.iter().zip(&sizes) {
-            if let SelectItem::ExprWithAlias { expr, alias } = item {
-                let is_column = mentions(expr, &alias.value);
-                outputs.entry(alias.value.to_ascii_lowercase()).or_insert((size, is_column));
-            }
-        }
-        let named = |expr: &Expr, is_key: bool| match expr {
-            Expr::Identifier(name) => match outputs.get(&name.value.to_ascii_lowercase()) {
-                Some(&(size, is_column)) if !(is_key && is_column) => size,
-                _ => Size::default(),
-            },
-            _ => Size::default(),
-        };
-        for key in keys {
-            if let Expr::Value(number) = key
-                && let Ok(position @ 1..) = number.to_string().parse::<usize>()
-            {
-                self.add(sizes.get(position - 1).copied().unwrap_or_default())?;
-            }
-            visit_expressions(key, |expr| self.add(named(expr, true)))?;
-        }
-        visit_expressions(&select.having, |expr| self.add(named(expr, false)))?;
-        visit_expressions(&select.qualify, |expr| self.add(named(expr, false)))
     }
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<Error> {

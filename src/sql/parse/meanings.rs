@@ -3,7 +3,8 @@
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CteAsMaterialized, Expr, Query, UnaryOperator, Value, visit_expressions,
+    BinaryOperator, CteAsMaterialized, Expr, Query, SetExpr, UnaryOperator, Value,
+    visit_expressions,
 };
 
 const RANDOM_FUNCTIONS: [&str; 3] = ["rand", "random", "uuid"];
@@ -43,6 +44,20 @@ pub fn draw_once(query: &mut Query) {
         });
         if draws.is_break() {
             named.materialized.get_or_insert(CteAsMaterialized::Materialized);
+        }
+    }
+}
+
+/// `(SELECT ...) ORDER BY ...` sees the columns of `FROM`, as it would without the brackets. An inner
+/// `LIMIT` with no order of its own may keep any rows, and so keeps the first in this order.
+pub fn sort_within_brackets(query: &mut Query) {
+    if let SetExpr::Query(inner) = query.body.as_mut()
+        && query.order_by.is_some()
+        && inner.order_by.is_none()
+    {
+        inner.order_by = query.order_by.take();
+        if inner.limit_clause.is_none() && inner.fetch.is_none() {
+            (inner.limit_clause, inner.fetch) = (query.limit_clause.take(), query.fetch.take());
         }
     }
 }

@@ -1,25 +1,20 @@
 //! SQL text to a statement that is safe to plan: bounded in size, read-only, names folded.
 
 mod clauses;
-pub mod column_first;
 mod dialect;
 pub mod duckdb_view;
 mod escapes;
-mod expressions;
-mod having;
 mod labels;
 mod limits;
 mod meanings;
-mod order;
-mod repeats;
+mod nodes;
 mod script;
 mod statement;
 mod tokens;
-mod wildcards;
 
 pub use clauses::read_only;
-pub use labels::Labels;
-pub use limits::MAX_JOINED;
+pub use limits::{MAX_DEPTH, MAX_EXPRESSIONS, MAX_JOINED, check_size};
+pub use nodes::{call, cast};
 pub use script::{is_complete, split_script};
 pub use statement::{Command, Parsed, Statement, parse, parse_query};
 

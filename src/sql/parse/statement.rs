@@ -10,7 +10,7 @@ use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::clauses::{normalize, read_only};
 use super::dialect::LakeDialect;
-use super::labels::Labels;
+use super::labels::keep_labels;
 use super::tokens::{Tokens, keyword, tokenize};
 use super::{limits, name_parts};
 use crate::error::{Result, bail, error};
@@ -24,7 +24,6 @@ const MAX_PARSER_DEPTH: usize = 1500;
 pub struct Parsed {
     pub statement: Statement,
     pub parameters: usize,
-    pub labels: Labels,
 }
 
 #[derive(Debug)]
@@ -56,11 +55,10 @@ impl Parsed {
 
 pub fn parse(sql: &str) -> Result<Parsed> {
     let (mut statement, parameters) = parse_bounded(sql)?;
-    let mut labels = Labels::default();
     let command = Statement::Command;
     let statement = match &mut statement {
         ast::Statement::Query(query) => {
-            labels = Labels::of(query);
+            keep_labels(query);
             normalize(query)?;
             Statement::Query(Box::new(statement))
         }
@@ -69,9 +67,7 @@ pub fn parse(sql: &str) -> Result<Parsed> {
                 bail!(ReadOnly, "only a query can be explained; Lakeflight is read-only");
             };
             let describes = *describe_alias != DescribeAlias::Explain;
-            if describes {
-                labels = Labels::of(query);
-            }
+            keep_labels(query);
             normalize(query)?;
             match describes {
                 true => Statement::DescribeQuery(inner.clone()),
@@ -120,21 +116,21 @@ pub fn parse(sql: &str) -> Result<Parsed> {
              TABLES, SHOW SCHEMAS, USE and SET snapshot"
         ),
     };
-    Ok(Parsed { statement, parameters, labels })
+    Ok(Parsed { statement, parameters })
 }
 
 /// Parses a view's text. `translate` sees the query as it was written.
 pub fn parse_query(
     sql: &str,
     translate: impl FnOnce(&mut Query) -> Result<()>,
-) -> Result<(ast::Statement, Labels)> {
+) -> Result<ast::Statement> {
     let (ast::Statement::Query(mut query), 0) = parse_bounded(sql)? else {
         bail!(Invalid, "its text is not a plain query");
     };
-    let labels = Labels::of(&query);
+    keep_labels(&mut query);
     translate(&mut query)?;
     normalize(&mut query)?;
-    Ok((ast::Statement::Query(query), labels))
+    Ok(ast::Statement::Query(query))
 }
 
 fn parse_bounded(sql: &str) -> Result<(ast::Statement, usize)> {

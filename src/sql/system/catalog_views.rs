@@ -7,7 +7,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::Int64Array;
-use datafusion::logical_expr::LogicalPlan;
 
 use super::catalog_table::CatalogTable;
 use super::lookups::lookups;
@@ -15,6 +14,7 @@ use crate::catalog::is_versioned;
 use crate::catalog::namespace::Namespace;
 use crate::error::{Result, error};
 use crate::format::tables::{self, Table};
+use crate::sql::bind::Bound;
 use crate::sql::bind::planner_context::Scope;
 use crate::sql::bind::{Binder, scan};
 
@@ -34,7 +34,7 @@ const OWNER: &str = "schema_name_of(r.table_id) AS schema_name, name_of(r.table_
 const COMMENTS: &str =
     "(SELECT object_id, max(value) AS comment FROM ducklake_tag WHERE key = 'comment' GROUP BY 1)";
 
-pub async fn plan(binder: &Binder, name: &str, snapshot: i64) -> Result<LogicalPlan> {
+pub async fn plan(binder: &Binder, name: &str, snapshot: i64) -> Result<Bound> {
     let namespace = binder.catalog.namespace(snapshot).await?;
     let warnings = match name {
         "tables" => crate::lake::losses::find_losses(&binder.catalog, snapshot).await?,
@@ -48,7 +48,7 @@ pub async fn plan(binder: &Binder, name: &str, snapshot: i64) -> Result<LogicalP
             owners: owners(table, &namespace),
             ..CatalogTable::new(&binder.catalog, table, is_versioned(table).then_some(snapshot))
         };
-        scan(format!("{name}@{snapshot} live"), Arc::new(provider))
+        scan(format!("{name}@{snapshot} live"), Arc::new(provider)).map(Bound::of)
     })
 }
 

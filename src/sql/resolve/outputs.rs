@@ -1,0 +1,211 @@
+//! The list after `SELECT`: its stars expanded, and each output resolved and named.
+
+use std::collections::{HashMap, HashSet};
+
+use datafusion::sql::sqlparser::ast::{Expr, Function, Ident, SelectItem};
+
+use super::expression;
+use super::lookup::{self, Place, field_of};
+use super::scope::{Level, Output, Scope};
+use super::sources::{Meaning, OutputColumn, Source, Table, free_name};
+use super::syntax::{ident, take};
+use super::wildcard::{self, Expanded};
+use crate::error::{Result, bail};
+use crate::types::LakeType;
+
+pub struct Outputs {
+    pub all: Vec<Output>,
+    /// By name in lower case, the position of the last output with that alias.
+    pub aliases: HashMap<String, usize>,
+}
+
+enum Item {
+    /// From a star.
+    Known {
+        label: String,
+        meaning: Meaning,
+    },
+    /// A name or a path, with no alias.
+    Reference(Vec<Ident>),
+    Aliased {
+        alias: Ident,
+        expr: Expr,
+    },
+}
+
+/// Gives each output a planned name that keeps the [rules](super).
+struct Namer<'a> {
+    tables: Vec<&'a Table>,
+    outer_tables: HashSet<&'a str>,
+    taken: HashSet<String>,
+}
+
+/// `scope` is that around the `SELECT`.
+pub fn resolve(
+    scope: Scope,
+    from: Option<&Source>,
+    projection: Vec<SelectItem>,
+) -> Result<Outputs> {
+    let items = expand(scope, from, projection)?;
+    let mut outputs = Outputs { all: Vec::with_capacity(items.len()), aliases: HashMap::new() };
+    // Until it is resolved, the last output of an alias hides the earlier ones.
+    let mut last_items = HashMap::new();
+    for (position, item) in items.iter().enumerate() {
+        if let Item::Aliased { alias, .. } = item {
+            last_items.insert(alias.value.to_ascii_lowercase(), position);
+            outputs.aliases.insert(alias.value.to_ascii_lowercase(), usize::MAX);
+        }
+    }
+    let tables = from.map(Source::tables).unwrap_or_default();
+    let mut namer = Namer { tables, outer_tables: scope.planned_tables(), taken: HashSet::new() };
+    for (position, item) in items.into_iter().enumerate() {
+        let level = Level {
+            outputs: &outputs.all,
+            aliases: Some(&outputs.aliases),
+            ..scope.level_of(from)
+        };
+        let inner = scope.inside(&level);
+        let (label, meaning, is_reference) = match item {
+            Item::Known { label, meaning } => (label, meaning, true),
+            Item::Reference(path) => {
+                let meaning = lookup::path(inner, Place::Plain, &path)?;
+                let is_reference = path.len() == 1 || meaning.label.is_some();
+                let label =
+                    meaning.label.clone().unwrap_or_else(|| path[path.len() - 1].value.clone());
+                (label, meaning, is_reference)
+            }
+            Item::Aliased { alias, mut expr } => {
+                if let Some(fields) = unnested_fields(inner, &mut expr)? {
+                    for (label, meaning) in fields {
+                        outputs.all.push(namer.output(scope, label, meaning, false)?);
+                    }
+                    continue;
+                }
+                let lake_type = expression::resolve(inner, &mut expr)?;
+                let name = alias.value.to_ascii_lowercase();
+                if last_items.get(&name) == Some(&position) {
+                    outputs.aliases.insert(name, outputs.all.len());
+                }
+                (alias.value, Meaning { expr, lake_type, label: None }, false)
+            }
+        };
+        outputs.all.push(namer.output(scope, label, meaning, is_reference)?);
+    }
+    Ok(outputs)
+}
+
+impl Outputs {
+    /// The list for DataFusion, and the columns that it gives.
+    pub fn finish(self) -> (Vec<SelectItem>, Vec<OutputColumn>) {
+        let finished =
+            self.all.into_iter().map(|Output { column, expr, is_plain, .. }| match is_plain {
+                true => (SelectItem::UnnamedExpr(expr), column),
+                false => {
+                    (SelectItem::ExprWithAlias { expr, alias: ident(&column.planned) }, column)
+                }
+            });
+        finished.unzip()
+    }
+}
+
+fn expand(scope: Scope, from: Option<&Source>, projection: Vec<SelectItem>) -> Result<Vec<Item>> {
+    let (level, mut items) = (scope.level_of(from), Vec::new());
+    for written in projection {
+        let (qualifier, options) = match written {
+            SelectItem::Wildcard(options) => (None, options),
+            SelectItem::QualifiedWildcard(qualifier, options) => (Some(qualifier), options),
+            SelectItem::ExprWithAlias { expr, alias } => {
+                items.push(Item::Aliased { alias, expr });
+                continue;
+            }
+            SelectItem::UnnamedExpr(expr) => {
+                items.push(unnamed(expr));
+                continue;
+            }
+            other => bail!(Unsupported, "{other} is not supported"),
+        };
+        let columns = wildcard::expand(scope.inside(&level), from, qualifier, options)?;
+        items.extend(columns.into_iter().map(|own| match own {
+            Expanded::Column { label, meaning } => Item::Known { label, meaning },
+            Expanded::Replaced { alias, expr } => Item::Aliased { alias, expr },
+        }));
+    }
+    if items.is_empty() {
+        bail!(Invalid, "the query selects no column");
+    }
+    Ok(items)
+}
+
+fn unnamed(expr: Expr) -> Item {
+    match expr {
+        Expr::Identifier(name) => Item::Reference(vec![name]),
+        Expr::CompoundIdentifier(path) if !path.is_empty() => Item::Reference(path),
+        Expr::Nested(inner) => unnamed(*inner),
+        expr => Item::Aliased { alias: Ident::new(expr.to_string()), expr },
+    }
+}
+
+/// `unnest` of a struct is an output for each field.
+fn unnested_fields(scope: Scope, expr: &mut Expr) -> Result<Option<Vec<(String, Meaning)>>> {
+    let is_unnest = |call: &Function| call.name.to_string() == "unnest";
+    let Expr::Function(call) = expr else { return Ok(None) };
+    if !is_unnest(call) {
+        return Ok(None);
+    }
+    let Some(mut parent) = expression::arguments(call).next().cloned() else { return Ok(None) };
+    let lake_type = expression::resolve(scope, &mut parent)?;
+    let LakeType::Struct(fields) = lake_type.clone() else { return Ok(None) };
+    scope.count_copies(scope.traits_of(&mut parent)?.size * fields.len())?;
+    let parent = Meaning { expr: take(&mut parent), lake_type, label: None };
+    fields
+        .iter()
+        .map(|(name, _)| Ok((name.clone(), field_of(parent.clone(), name)?)))
+        .collect::<Result<_>>()
+        .map(Some)
+}
+
+impl Namer<'_> {
+    fn output(
+        &mut self,
+        scope: Scope,
+        label: String,
+        meaning: Meaning,
+        is_reference: bool,
+    ) -> Result<Output> {
+        let Meaning { mut expr, lake_type, .. } = meaning;
+        let own_name = match &expr {
+            Expr::CompoundIdentifier(path)
+                if self.tables.iter().any(|own| own.planned == path[0].value) =>
+            {
+                path.last().map(|column| column.value.clone())
+            }
+            _ => None,
+        };
+        let own_name = own_name.filter(|name| !self.taken.contains(name));
+        let is_plain = own_name.is_some();
+        let planned = own_name.unwrap_or_else(|| self.new_name(&label));
+        self.taken.insert(planned.clone());
+        let traits = scope.traits_of(&mut expr)?;
+        Ok(Output {
+            column: OutputColumn { label, planned, lake_type },
+            expr,
+            is_plain,
+            is_reference,
+            traits,
+        })
+    }
+
+    /// A label such as `sum(t.a)` is not used, as DataFusion may call another value just that.
+    fn new_name(&self, label: &str) -> String {
+        let position = self.taken.len();
+        let is_word = label.starts_with(char::is_alphabetic)
+            && label.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
+        let wanted = if is_word { label.to_ascii_lowercase() } else { format!("Expr{position}") };
+        free_name(&wanted, position, |name| {
+            let mut columns = self.tables.iter().flat_map(|table| table.columns.iter());
+            self.taken.contains(name)
+                || self.outer_tables.contains(name)
+                || columns.any(|own| own.planned == name)
+        })
+    }
+}

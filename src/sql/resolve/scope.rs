@@ -1,0 +1,252 @@
+//! All that a name can refer to at one place in a query.
+
+use std::cell::{Cell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use datafusion::sql::sqlparser::ast::{Expr, FunctionArguments, TableFactor, With};
+
+use super::sources::{OutputColumn, Source};
+use super::syntax::{for_each_operand, ident};
+use crate::error::{Result, bail};
+use crate::sql::parse::{MAX_DEPTH, MAX_EXPRESSIONS};
+
+/// What the resolver must be told about the world outside the query.
+pub trait Environment {
+    /// `reference` has no alias.
+    fn table(&self, reference: &TableFactor) -> Result<TableColumns>;
+    fn is_aggregate(&self, function: &str) -> bool;
+    /// Whether two calls with the same arguments can differ.
+    fn is_volatile(&self, function: &str) -> bool;
+}
+
+#[derive(Clone, Debug)]
+pub struct TableColumns {
+    /// Catalog, schema and name; or the name alone of a table function.
+    pub path: Vec<String>,
+    pub columns: Arc<[OutputColumn]>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Scope<'a> {
+    pub environment: &'a dyn Environment,
+    /// How many expressions stars and aliases have added to the statement.
+    copied: &'a Cell<usize>,
+    with: Option<&'a WithClause<'a>>,
+    level: Option<&'a Level<'a>>,
+}
+
+/// One `SELECT`, as one of its clauses sees it.
+pub struct Level<'a> {
+    pub from: Option<&'a Source>,
+    pub clause: Clause<'a>,
+    /// The outputs that are resolved so far.
+    pub outputs: &'a [Output],
+    /// By name in lower case, the position of the last output with that alias.
+    pub aliases: Option<&'a HashMap<String, usize>>,
+    /// Whether a name has been found here.
+    pub is_used: Cell<bool>,
+    pub outer: Option<&'a Level<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Clause<'a> {
+    /// Also `WHERE` and `WINDOW`, where DataFusion knows no output by its name.
+    Select,
+    GroupBy,
+    /// With the keys that the query groups by.
+    Having(&'a HashSet<Expr>),
+    Qualify,
+    OrderBy,
+    /// Also the `ORDER BY` that goes with it.
+    DistinctOn,
+}
+
+pub struct Output {
+    pub column: OutputColumn,
+    pub expr: Expr,
+    /// Whether it is a column of `FROM` under that column's own planned name.
+    pub is_plain: bool,
+    /// Whether it is written as a column's name, or comes from a star.
+    pub is_reference: bool,
+    pub traits: Traits,
+}
+
+/// What an expression holds, outside its subqueries.
+#[derive(Clone, Copy, Default)]
+pub struct Traits {
+    pub size: usize,
+    pub depth: usize,
+    pub has_aggregate: bool,
+    pub has_window: bool,
+    pub is_volatile: bool,
+    /// It has a column, a call or a subquery.
+    pub may_vary: bool,
+}
+
+pub struct WithClause<'a> {
+    pub queries: Vec<WithQuery>,
+    /// The position of the query being resolved; past the last, that is the main one.
+    pub current: Cell<usize>,
+    outer: Option<&'a WithClause<'a>>,
+}
+
+pub struct WithQuery {
+    pub name: String,
+    pub planned: String,
+    /// `None` until it is in scope. As in DuckDB, an error counts only if the query is used.
+    pub columns: RefCell<Option<Result<Arc<[OutputColumn]>>>>,
+    /// The positions of the queries that use it.
+    pub users: RefCell<Vec<usize>>,
+}
+
+impl<'a> Scope<'a> {
+    pub fn new(environment: &'a dyn Environment, copied: &'a Cell<usize>) -> Self {
+        Self { environment, copied, with: None, level: None }
+    }
+
+    pub fn with(self, clause: &'a WithClause<'a>) -> Self {
+        Self { with: Some(clause), ..self }
+    }
+
+    /// A level inside this scope that has columns only.
+    pub fn level_of(self, from: Option<&'a Source>) -> Level<'a> {
+        let (clause, is_used) = (Clause::Select, Cell::new(false));
+        Level { from, clause, outputs: &[], aliases: None, is_used, outer: self.level }
+    }
+
+    pub fn inside(self, level: &'a Level<'a>) -> Self {
+        Self { level: Some(level), ..self }
+    }
+
+    /// From the innermost outwards.
+    pub fn levels(self) -> impl Iterator<Item = &'a Level<'a>> {
+        std::iter::successors(self.level, |level| level.outer)
+    }
+
+    /// The planned names of all tables in scope.
+    pub fn planned_tables(self) -> HashSet<&'a str> {
+        let tables = self.levels().filter_map(|level| level.from).flat_map(Source::tables);
+        tables.map(|table| table.planned.as_str()).collect()
+    }
+
+    /// The planned name and the columns of the `WITH` query of that name, which now counts as used.
+    pub fn use_with_query(self, name: &str) -> Option<(&'a str, Result<Arc<[OutputColumn]>>)> {
+        self.with_clauses().find_map(|clause| {
+            let found = clause.queries.iter().find(|own| own.name.eq_ignore_ascii_case(name))?;
+            let columns = found.columns.borrow().clone()?;
+            found.users.borrow_mut().push(clause.current.get());
+            Some((found.planned.as_str(), columns))
+        })
+    }
+
+    /// Accounts for expressions that we, or DataFusion after us, write into the statement.
+    /// `SELECT a + a AS b, b + b AS c, ...` doubles at each step, and so does `SELECT *, * FROM (...)`.
+    pub fn count_copies(self, expressions: usize) -> Result<()> {
+        self.copied.set(self.copied.get() + expressions);
+        if self.copied.get() > MAX_EXPRESSIONS {
+            bail!(
+                Invalid,
+                "the SQL is too large: with its stars and aliases written out, it has over {MAX_EXPRESSIONS} expressions"
+            );
+        }
+        Ok(())
+    }
+
+    /// Of a resolved expression. Fails if aliases have made it too deep.
+    pub fn traits_of(self, expr: &mut Expr) -> Result<Traits> {
+        let mut own = Traits { size: 1, ..Traits::default() };
+        match &*expr {
+            Expr::Identifier(_) | Expr::CompoundIdentifier(_) => {
+                return Ok(Traits { may_vary: true, ..own });
+            }
+            Expr::Subquery(_) | Expr::Exists { .. } => return Ok(self.traits_of_subquery(expr)),
+            Expr::Function(call) if matches!(call.args, FunctionArguments::Subquery(_)) => {
+                return Ok(self.traits_of_subquery(expr));
+            }
+            Expr::Function(call) => {
+                let name = call.name.to_string();
+                own.has_window = call.over.is_some();
+                own.has_aggregate = !own.has_window && self.environment.is_aggregate(&name);
+                (own.is_volatile, own.may_vary) = (self.environment.is_volatile(&name), true);
+            }
+            Expr::InSubquery { .. } => own = self.traits_of_subquery(expr),
+            _ => {}
+        }
+        let mut add = |operand: &mut Expr| self.traits_of(operand).map(|inner| own.add(inner));
+        match expr {
+            Expr::InSubquery { expr: tested, .. } => add(tested)?,
+            other => for_each_operand(other, &mut add)?,
+        }
+        if own.depth > MAX_DEPTH {
+            bail!(
+                Invalid,
+                "the SQL is nested too deeply: with its aliases written out, an expression has over {MAX_DEPTH} levels"
+            );
+        }
+        Ok(own)
+    }
+
+    fn traits_of_subquery(self, expr: &Expr) -> Traits {
+        let mut own = Traits { may_vary: true, ..Traits::default() };
+        let _ = datafusion::sql::sqlparser::ast::visit_expressions(expr, |part| {
+            own.size += 1;
+            own.is_volatile |= matches!(part, Expr::Function(call) if self.environment.is_volatile(&call.name.to_string()));
+            std::ops::ControlFlow::<()>::Continue(())
+        });
+        // Its depth is not measured, so each copy within another counts as a deep one.
+        Traits { depth: own.size.min(MAX_DEPTH / 2), ..own }
+    }
+
+    fn with_clauses(self) -> impl Iterator<Item = &'a WithClause<'a>> {
+        std::iter::successors(self.with, |clause| clause.outer)
+    }
+}
+
+impl Traits {
+    fn add(&mut self, operand: Self) {
+        self.size += operand.size;
+        self.depth = self.depth.max(operand.depth + 1);
+        self.has_aggregate |= operand.has_aggregate;
+        self.has_window |= operand.has_window;
+        self.is_volatile |= operand.is_volatile;
+        self.may_vary |= operand.may_vary;
+    }
+}
+
+impl Output {
+    /// How a later clause of its `SELECT` refers to it.
+    pub fn reference(&self) -> Expr {
+        if self.is_plain {
+            self.expr.clone()
+        } else {
+            Expr::Identifier(ident(&self.column.planned))
+        }
+    }
+}
+
+impl<'a> WithClause<'a> {
+    pub fn new(scope: Scope<'a>, with: &With) -> Result<Self> {
+        let outer = scope.with_clauses().flat_map(|clause| &clause.queries);
+        let outer: HashSet<_> = outer.map(|query| query.name.as_str()).collect();
+        let (mut queries, mut names) = (Vec::new(), HashSet::new());
+        for named in &with.cte_tables {
+            let name = named.alias.name.value.to_ascii_lowercase();
+            if !names.insert(name.clone()) {
+                bail!(Invalid, "WITH gives the name {name} twice");
+            }
+            // DataFusion does not let one hide another.
+            let planned = match outer.contains(name.as_str()) {
+                true => format!("With{}:{name}", scope.with_clauses().count()),
+                false => name.clone(),
+            };
+            queries.push(WithQuery {
+                name,
+                planned,
+                columns: RefCell::default(),
+                users: RefCell::default(),
+            });
+        }
+        Ok(Self { queries, current: Cell::new(0), outer: scope.with })
+    }
+}
