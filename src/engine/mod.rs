@@ -189,6 +189,8 @@ fn session_state(
     options.sql_parser.default_null_ordering = "nulls_last".into();
     // It walks the whole plan for every relation, and drops the ORDER BY of a view.
     options.sql_parser.enable_subquery_sort_elimination = false;
+    // Only the filters of joins and top-k sorts are tested against DuckDB.
+    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     let reserve = &mut options.execution.sort_spill_reservation_bytes;
     *reserve = (*reserve).min(limits.query_memory / 32);
     if effort != Effort::Heavy {

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
+use prost::Message;
+
 use crate::catalog::paths::TablePath;
 use crate::catalog::{CatalogState, Row};
 use crate::error::{Result, error};
@@ -19,29 +21,54 @@ pub enum Selection {
     Deleted(RangeInclusive<i64>),
 }
 
-#[derive(Clone, Debug)]
+/// A data file or a delete file. Like [`DataFile`], it is a protobuf message so that a scan's tasks
+/// can be sent as bytes. They are never stored.
+#[derive(Clone, PartialEq, Message)]
 pub struct FileRef {
+    #[prost(string, tag = 1)]
     pub path: String,
+    #[prost(uint64, tag = 2)]
     pub size: u64,
+    #[prost(uint64, optional, tag = 3)]
     pub footer_size: Option<u64>,
+    #[prost(string, tag = 4)]
     pub format: String,
+    #[prost(int64, tag = 5)]
     pub begin_snapshot: i64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, PartialEq, Message)]
 pub struct DataFile {
+    #[prost(int64, tag = 1)]
     pub id: i64,
+    #[prost(message, required, tag = 2)]
     pub file: FileRef,
+    #[prost(int64, optional, tag = 3)]
     pub end_snapshot: Option<i64>,
+    #[prost(uint64, tag = 4)]
     pub record_count: u64,
+    #[prost(int64, optional, tag = 5)]
     pub row_id_start: Option<i64>,
+    #[prost(int64, optional, tag = 6)]
     pub partition_id: Option<i64>,
+    #[prost(int64, optional, tag = 7)]
     pub mapping_id: Option<i64>,
     /// If set, the file holds rows of several snapshots, up to this one.
+    #[prost(int64, optional, tag = 8)]
     pub partial_max: Option<i64>,
+    #[prost(message, repeated, tag = 9)]
     pub delete_files: Vec<FileRef>,
-    /// Positions, each with the snapshot that deleted it.
-    pub inlined_deletes: Vec<(u64, i64)>,
+    #[prost(message, repeated, tag = 10)]
+    pub inlined_deletes: Vec<InlinedDelete>,
+}
+
+/// A deleted row of a file that the catalog itself lists.
+#[derive(Clone, Copy, PartialEq, Message)]
+pub struct InlinedDelete {
+    #[prost(uint64, tag = 1)]
+    pub position: u64,
+    #[prost(int64, tag = 2)]
+    pub snapshot: i64,
 }
 
 impl Selection {
@@ -130,7 +157,9 @@ pub async fn data_files(
     for row in inlined.iter() {
         let snapshot = row.id("begin_snapshot")?;
         if let Some(index) = owner(&row).filter(|_| snapshot <= last) {
-            files[index].inlined_deletes.push((count(row, "row_id")?, snapshot));
+            files[index]
+                .inlined_deletes
+                .push(InlinedDelete { position: count(row, "row_id")?, snapshot });
         }
     }
     if let Selection::Deleted(range) = selection {

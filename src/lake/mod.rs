@@ -1,4 +1,7 @@
-//! A table of the lake as a DataFusion scan: its Parquet files, deletes and inlined rows.
+//! The lake's own tables: their Parquet files, deletes and inlined rows.
+//!
+//! A [`LakeTable`] says what the catalog knows of one, and [`scan`] reads it through [`parquet`] from
+//! [`storage`]. [`losses`] finds what RockLake failed to record.
 
 pub mod files;
 pub mod losses;

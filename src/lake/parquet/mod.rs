@@ -1,5 +1,9 @@
-//! One Parquet file, opened by its recorded sizes and read through DataFusion's Parquet source.
+//! One Parquet file, opened by the sizes that the catalog records.
+//!
+//! Opening costs one request, or none if the footer is in the cache. A read first drops the row
+//! groups and pages that its filter rules out, and then fetches only the columns that it needs.
 
+mod pruning;
 mod schema;
 mod wide_deltas;
 
@@ -9,49 +13,44 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::{DataType, Field, SchemaRef};
 use bytes::Bytes;
-use datafusion::datasource::listing::PartitionedFile;
-use datafusion::datasource::physical_plan::{
-    FileScanConfigBuilder, ParquetFileReaderFactory, ParquetSource,
-};
-use datafusion::datasource::source::DataSource;
-use datafusion::datasource::table_schema::TableSchema;
-use datafusion::execution::object_store::ObjectStoreUrl;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::parquet::arrow::RowNumber;
-use datafusion::parquet::arrow::arrow_reader::ArrowReaderOptions;
+use datafusion::datasource::physical_plan::parquet::ParquetAccessPlan;
+use datafusion::parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use datafusion::parquet::arrow::async_reader::AsyncFileReader;
+use datafusion::parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask, RowNumber};
 use datafusion::parquet::basic::ConvertedType;
 use datafusion::parquet::errors::{ParquetError, Result as ParquetResult};
 use datafusion::parquet::file::metadata::{
     FooterTail, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader,
 };
 use datafusion::physical_expr::PhysicalExpr;
-use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use futures::future::{BoxFuture, FutureExt};
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
+use tokio::sync::OnceCell;
 
-use super::storage::StoredFile;
+use super::files::FileRef;
+use super::storage::{Storage, StoredFile};
 use crate::error::{Error, Result, bail, error};
+use crate::metering::unmetered;
 use crate::types::checked_cast;
 use schema::{arrow_schema, without_intervals};
-use wide_deltas::Run;
 
 /// The footer's length and the magic.
 const TAIL_BYTES: u64 = 8;
 const FOOTER_GUESS: u64 = 64 << 10;
-/// A file this small is fetched whole with its footer, in one request.
+/// A file this small is fetched whole, in one request.
 const SMALL_FILE_BYTES: u64 = 256 << 10;
+/// A longer footer is not kept, and counts against the query that decodes it.
+const MAX_CACHED_FOOTER_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub struct ParquetFile {
     file: StoredFile,
-    /// The end of the file, already fetched.
-    tail: Bytes,
+    /// The end of the file, if that has been fetched.
+    tail: Arc<OnceCell<Bytes>>,
     metadata: Arc<ParquetMetaData>,
     pub schema: SchemaRef,
 }
 
-#[derive(Clone)]
 pub struct ReadOptions {
     /// Ascending positions of top-level fields.
     pub fields: Vec<usize>,
@@ -60,114 +59,138 @@ pub struct ReadOptions {
     /// Skips row groups and pages; rows that do not match can still come.
     pub predicate: Option<Arc<dyn PhysicalExpr>>,
     /// Reads only the row groups that start in these bytes.
-    pub part: Option<Range<u64>>,
+    pub part: Range<u64>,
+    pub batch_rows: usize,
+}
+
+impl Default for ReadOptions {
+    fn default() -> Self {
+        Self {
+            fields: Vec::new(),
+            with_positions: false,
+            predicate: None,
+            part: 0..u64::MAX,
+            batch_rows: 8192,
+        }
+    }
 }
 
 impl ParquetFile {
-    pub async fn open(file: StoredFile, footer_size: Option<u64>) -> Result<Self> {
-        let size = file.size;
-        let guess = footer_size.unwrap_or(FOOTER_GUESS).saturating_add(TAIL_BYTES);
-        let start = if size <= SMALL_FILE_BYTES { 0 } else { size.saturating_sub(guess) };
-        let mut tail = file.read_one(start..size).await?;
-        let end = tail.last_chunk().and_then(|end| FooterTail::try_new(end).ok());
-        let end = end.ok_or_else(|| error!(Corrupt, "it does not end as a Parquet file does"))?;
-        if end.is_encrypted_footer() {
-            bail!(Unsupported, "it is encrypted, and Lakeflight does not read encrypted files");
-        }
-        let footer_length = end.metadata_length();
-        let needed = footer_length as u64 + TAIL_BYTES;
-        if needed > tail.len() as u64 {
-            let start = size.checked_sub(needed);
-            let start = start.ok_or_else(|| error!(Corrupt, "its footer is longer than it is"))?;
-            tail = file.read_one(start..size).await?;
-        }
-        let footer = &tail[tail.len() - needed as usize..][..footer_length];
-        let metadata = Arc::new(decode_footer(footer)?);
+    /// `file` is where `recorded` is stored.
+    pub async fn open(storage: &Storage, file: StoredFile, recorded: &FileRef) -> Result<Self> {
+        let (metadata, tail) = match storage.footers.get(recorded).await {
+            Some(metadata) => (metadata, None),
+            None => {
+                let (footer, tail) = read_footer(&file, recorded.footer_size).await?;
+                let decoding = async { decode_footer(&footer).map(Arc::new) };
+                let is_kept = footer.len() <= MAX_CACHED_FOOTER_BYTES;
+                let metadata = if is_kept { unmetered(decoding).await } else { decoding.await }?;
+                if is_kept {
+                    storage.footers.insert(recorded, metadata.clone()).await;
+                }
+                (metadata, Some(tail))
+            }
+        };
         let schema = arrow_schema(metadata.file_metadata().schema_descr())?;
-        Ok(Self { file, tail, metadata, schema })
+        Ok(Self { file, tail: OnceCell::new_with(tail).into(), metadata, schema })
     }
 
     pub fn rows(&self) -> u64 {
         self.metadata.row_groups().iter().map(|group| group.num_rows().cast_unsigned()).sum()
     }
 
-    pub fn read(
+    pub async fn read(
         &self,
         options: ReadOptions,
-        context: Arc<TaskContext>,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-        let runs = wide_deltas::runs(&self.metadata);
-        if runs.iter().all(|run| run.wide_leaves.is_empty()) {
-            return Ok(self.scan(options, context)?.err_into().boxed());
+        let (access, metadata) = pruning::plan_access(self, &options).await?;
+        let groups = access.row_group_indexes();
+        if !groups.is_empty() {
+            // Now, while the scan is still opening other files.
+            self.held_bytes().await?;
         }
-        let (file, part) = (self.clone(), options.part.clone().unwrap_or(0..self.file.size));
-        let streams = runs.into_iter().filter_map(move |Run { bytes, wide_leaves }| {
-            let own = bytes.start.max(part.start)..bytes.end.min(part.end);
-            let options = ReadOptions { part: Some(own.clone()), ..options.clone() };
-            (!own.is_empty()).then(|| file.scan_widened(&wide_leaves, options, context.clone()))
+        let file = Self { metadata, ..self.clone() };
+        let runs = wide_deltas::runs(&self.metadata, groups).into_iter();
+        let streams = runs.map(move |run| {
+            let mut own = ParquetAccessPlan::new_none(access.len());
+            run.row_groups.iter().for_each(|&group| own.set(group, access.inner()[group].clone()));
+            match run.wide_leaves.as_slice() {
+                [] => file.decode(own, &options),
+                leaves => file.decode_widened(leaves, own, &options),
+            }
         });
         Ok(stream::iter(streams).try_flatten().boxed())
     }
 
     /// Reads `leaves` as 64-bit integers, and gives them back in their own types.
-    fn scan_widened(
+    fn decode_widened(
         &self,
         leaves: &[usize],
-        options: ReadOptions,
-        context: Arc<TaskContext>,
+        access: ParquetAccessPlan,
+        options: &ReadOptions,
     ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
         let metadata = Arc::new(wide_deltas::widened(&self.metadata, leaves)?);
         let schema = arrow_schema(metadata.file_metadata().schema_descr())?;
         let own = self.schema.project(&options.fields)?;
-        // The statistics are still of 32 bits.
-        let predicate = options.predicate.clone().filter(|_| leaves.is_empty());
-        let wide = Self { metadata, schema, ..self.clone() };
-        let batches = wide.scan(ReadOptions { predicate, ..options }, context)?;
+        let batches = Self { metadata, schema, ..self.clone() }.decode(access, options)?;
         Ok(batches.map(move |batch| wide_deltas::narrowed(&batch?, &own)).boxed())
     }
 
-    fn scan(
+    fn decode(
         &self,
-        options: ReadOptions,
-        context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream> {
-        let mut table_schema = TableSchema::builder(self.schema.clone());
-        let mut projection = options.fields;
-        if options.with_positions {
+        access: ParquetAccessPlan,
+        options: &ReadOptions,
+    ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
+        let mut reader = self.reader(options.with_positions)?;
+        let columns =
+            ProjectionMask::roots(reader.parquet_schema(), options.fields.iter().copied());
+        reader = reader.with_row_groups(access.row_group_indexes());
+        if let Some(rows) = pruning::selected_rows(&access, &self.metadata) {
+            reader = reader.with_row_selection(rows);
+        }
+        Ok(reader
+            .with_projection(columns)
+            .with_batch_size(options.batch_rows)
+            .build()?
+            .err_into()
+            .boxed())
+    }
+
+    fn reader(&self, with_positions: bool) -> Result<ParquetRecordBatchStreamBuilder<Self>> {
+        let mut options = ArrowReaderOptions::new().with_schema(self.schema.clone());
+        if with_positions {
             let field = Field::new("_lakeflight_position", DataType::Int64, false);
-            table_schema =
-                table_schema.with_virtual_columns(vec![field.with_extension_type(RowNumber)]);
-            projection.push(self.schema.fields().len());
+            options =
+                options.with_virtual_columns(vec![field.with_extension_type(RowNumber).into()])?;
         }
-        let mut source = ParquetSource::new(table_schema.build())
-            .with_parquet_file_reader_factory(Arc::new(self.clone()));
-        if let Some(predicate) = options.predicate {
-            source = source.with_predicate(predicate);
+        let metadata = ArrowReaderMetadata::try_new(self.metadata.clone(), options)?;
+        Ok(ParquetRecordBatchStreamBuilder::new_with_metadata(self.clone(), metadata))
+    }
+
+    /// The end of the file that needs no further request: all of a small one.
+    async fn held_bytes(&self) -> Result<Bytes> {
+        match self.file.size {
+            size @ ..=SMALL_FILE_BYTES => {
+                self.tail.get_or_try_init(|| self.file.read_one(0..size)).await.cloned()
+            }
+            _ => Ok(self.tail.get().cloned().unwrap_or_default()),
         }
-        // Reads come back to this file through the factory, so the name and the URL are unused.
-        let mut file =
-            PartitionedFile::new("file", self.file.size).with_arrow_schema(self.schema.clone());
-        if let Some(part) = options.part {
-            file = file.with_range(part.start.cast_signed(), part.end.cast_signed());
-        }
-        let scan = FileScanConfigBuilder::new(ObjectStoreUrl::local_filesystem(), Arc::new(source))
-            .with_file(file)
-            .with_projection_indices(Some(projection))?
-            .build();
-        Ok(scan.open(0, context)?)
     }
 
     async fn fetch(&self, ranges: Vec<Range<u64>>) -> ParquetResult<Vec<Bytes>> {
-        let start = self.file.size - self.tail.len() as u64;
-        let is_held =
-            |r: &Range<u64>| start <= r.start && r.start <= r.end && r.end <= self.file.size;
-        if ranges.iter().all(is_held) {
-            let slice = |r: Range<u64>| {
-                self.tail.slice((r.start - start) as usize..(r.end - start) as usize)
-            };
-            return Ok(ranges.into_iter().map(slice).collect());
-        }
-        self.file.read(ranges).await.map_err(|error| ParquetError::External(Box::new(error)))
+        let fetching = async {
+            let tail = self.held_bytes().await?;
+            let start = self.file.size - tail.len() as u64;
+            let is_held =
+                |r: &Range<u64>| start <= r.start && r.start <= r.end && r.end <= self.file.size;
+            if !ranges.iter().all(is_held) {
+                return self.file.read(ranges).await;
+            }
+            let slice =
+                |r: Range<u64>| tail.slice((r.start - start) as usize..(r.end - start) as usize);
+            Ok(ranges.into_iter().map(slice).collect())
+        };
+        fetching.await.map_err(|error| ParquetError::External(Box::new(error)))
     }
 }
 
@@ -179,19 +202,12 @@ pub fn int_column(batch: &RecordBatch, name: &str) -> Result<Option<Int64Array>>
 
 impl From<ParquetError> for Error {
     fn from(error: ParquetError) -> Self {
-        error!(Corrupt, "{error}")
-    }
-}
-
-impl ParquetFileReaderFactory for ParquetFile {
-    fn create_reader(
-        &self,
-        _partition: usize,
-        _file: PartitionedFile,
-        _size_hint: Option<usize>,
-        _metrics: &ExecutionPlanMetricsSet,
-    ) -> datafusion::error::Result<Box<dyn AsyncFileReader + Send>> {
-        Ok(Box::new(self.clone()))
+        match &error {
+            ParquetError::External(cause) if let Some(own) = cause.downcast_ref::<Self>() => {
+                own.clone()
+            }
+            _ => error!(Corrupt, "{error}"),
+        }
     }
 }
 
@@ -224,4 +240,24 @@ fn decode_footer(footer: &[u8]) -> ParquetResult<ParquetMetaData> {
     }
     let options = ParquetMetaDataOptions::new().with_schema(without_intervals(schema)?);
     ParquetMetaDataReader::decode_metadata_with_options(footer, Some(&options))
+}
+
+/// The footer, and all of the file's end that was fetched for it.
+async fn read_footer(file: &StoredFile, recorded_length: Option<u64>) -> Result<(Bytes, Bytes)> {
+    let size = file.size;
+    let guess = recorded_length.unwrap_or(FOOTER_GUESS).saturating_add(TAIL_BYTES);
+    let start = if size <= SMALL_FILE_BYTES { 0 } else { size.saturating_sub(guess) };
+    let mut tail = file.read_one(start..size).await?;
+    let end = tail.last_chunk().and_then(|end| FooterTail::try_new(end).ok());
+    let end = end.ok_or_else(|| error!(Corrupt, "it does not end as a Parquet file does"))?;
+    if end.is_encrypted_footer() {
+        bail!(Unsupported, "it is encrypted, and Lakeflight does not read encrypted files");
+    }
+    let needed = end.metadata_length() as u64 + TAIL_BYTES;
+    if needed > tail.len() as u64 {
+        let start = size.checked_sub(needed);
+        let start = start.ok_or_else(|| error!(Corrupt, "its footer is longer than it is"))?;
+        tail = file.read_one(start..size).await?;
+    }
+    Ok((tail.slice(tail.len() - needed as usize..).slice(..end.metadata_length()), tail))
 }

@@ -6,7 +6,6 @@
 //! 64-bit, and keep the low half of each value. DuckDB picks an encoding for each row group, and a
 //! dictionary's values do have 32 bits, so this goes by runs of row groups.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayData, Int64Array, RecordBatch, RecordBatchOptions, make_array};
@@ -20,24 +19,21 @@ use crate::error::Result;
 
 /// Row groups that follow each other, and have the same leaf columns to widen.
 pub struct Run {
-    /// Holds the start of each.
-    pub bytes: Range<u64>,
+    pub row_groups: Vec<usize>,
     pub wide_leaves: Vec<usize>,
 }
 
-pub fn runs(metadata: &ParquetMetaData) -> Vec<Run> {
+pub fn runs(metadata: &ParquetMetaData, row_groups: Vec<usize>) -> Vec<Run> {
+    let is_duckdb =
+        metadata.file_metadata().created_by().is_some_and(|writer| writer.starts_with("DuckDB"));
     let mut runs: Vec<Run> = Vec::new();
-    if !metadata.file_metadata().created_by().is_some_and(|writer| writer.starts_with("DuckDB")) {
-        return runs;
-    }
-    for chunks in metadata.row_groups().iter().map(|group| group.columns()) {
-        let Some(first) = chunks.first() else { continue };
-        let start = first.dictionary_page_offset().unwrap_or(first.data_page_offset());
-        let (start, leaves) = (start.cast_unsigned(), 0..chunks.len());
-        let wide_leaves: Vec<_> = leaves.filter(|&at| may_be_wide(&chunks[at])).collect();
+    for group in row_groups {
+        let chunks = metadata.row_group(group).columns();
+        let wide_leaves: Vec<_> =
+            (0..chunks.len()).filter(|&at| is_duckdb && may_be_wide(&chunks[at])).collect();
         match runs.last_mut() {
-            Some(run) if run.wide_leaves == wide_leaves => run.bytes.end = start.saturating_add(1),
-            _ => runs.push(Run { bytes: start..start.saturating_add(1), wide_leaves }),
+            Some(run) if run.wide_leaves == wide_leaves => run.row_groups.push(group),
+            _ => runs.push(Run { row_groups: vec![group], wide_leaves }),
         }
     }
     runs

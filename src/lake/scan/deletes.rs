@@ -1,17 +1,15 @@
 //! The deleted positions of one data file: the set union of every kind of delete.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
-use datafusion::execution::TaskContext;
 use futures::TryStreamExt;
 use roaring::RoaringTreemap;
 
 use super::puffin;
 use crate::error::{Result, bail, error};
-use crate::lake::files::{DataFile, FileRef};
+use crate::lake::files::{DataFile, FileRef, InlinedDelete};
 use crate::lake::parquet::{ParquetFile, ReadOptions, int_column};
-use crate::lake::storage::StoredFile;
+use crate::lake::storage::{Storage, StoredFile};
 use crate::lake::table::LakeTable;
 
 pub const SNAPSHOT_FIELD: &str = "_ducklake_internal_snapshot_id";
@@ -24,13 +22,9 @@ pub struct Deletes {
 }
 
 impl Deletes {
-    pub async fn read(
-        table: &LakeTable,
-        data: &DataFile,
-        context: &Arc<TaskContext>,
-    ) -> Result<Self> {
+    pub async fn read(table: &LakeTable, data: &DataFile) -> Result<Self> {
         let mut deletes = Self::default();
-        for &(position, snapshot) in &data.inlined_deletes {
+        for &InlinedDelete { position, snapshot } in &data.inlined_deletes {
             deletes.mark(snapshot).insert(position);
         }
         for file in &data.delete_files {
@@ -38,7 +32,7 @@ impl Deletes {
                 let stored = table.storage.file(&table.state, &file.path, file.size)?;
                 match file.format.as_str() {
                     "puffin" => deletes.add_vectors(stored, file).await,
-                    "parquet" | "" => deletes.add_parquet(stored, file, context).await,
+                    "parquet" | "" => deletes.add_parquet(&table.storage, stored, file).await,
                     other => bail!(Unsupported, "its format {other:?} is unknown"),
                 }
             };
@@ -74,18 +68,18 @@ impl Deletes {
     /// The embedded `file_path` goes stale when a lake moves, so it is not read.
     async fn add_parquet(
         &mut self,
+        storage: &Storage,
         stored: StoredFile,
         file: &FileRef,
-        context: &Arc<TaskContext>,
     ) -> Result<()> {
-        let parquet = ParquetFile::open(stored, file.footer_size).await?;
+        let parquet = ParquetFile::open(storage, stored, file).await?;
         let positions = parquet.schema.index_of("pos");
         let mut fields = vec![positions.map_err(|_| error!(Corrupt, "it has no pos column"))?];
         // A flush writes this column without setting partial_max, so the column alone decides.
         fields.extend(parquet.schema.index_of(SNAPSHOT_FIELD));
         fields.sort_unstable();
-        let options = ReadOptions { fields, with_positions: false, predicate: None, part: None };
-        let mut batches = parquet.read(options, context.clone())?;
+        let options = ReadOptions { fields, ..ReadOptions::default() };
+        let mut batches = parquet.read(options).await?;
         while let Some(batch) = batches.try_next().await? {
             let (positions, snapshots) =
                 (int_column(&batch, "pos")?, int_column(&batch, SNAPSHOT_FIELD)?);

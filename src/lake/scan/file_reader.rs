@@ -1,6 +1,5 @@
 //! Reads the selected rows of one data file, as the table's columns.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, RecordBatch};
@@ -8,9 +7,9 @@ use arrow::buffer::BooleanBuffer;
 use arrow::compute::filter_record_batch;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::DataFusionError;
-use datafusion::execution::TaskContext;
-use datafusion::physical_expr::expressions::{CastExpr, Column as ColumnExpr};
+use datafusion::physical_expr::expressions::{CaseExpr, CastExpr, Column as ColumnExpr};
 use datafusion::physical_expr::{PhysicalExpr, conjunction_opt, split_conjunction};
+use datafusion::physical_expr_common::physical_expr::snapshot_physical_expr;
 use futures::FutureExt;
 use futures::stream::{BoxStream, StreamExt, TryStreamExt};
 
@@ -18,25 +17,31 @@ use super::conform::{absent, conform};
 use super::deletes::{Deletes, SNAPSHOT_FIELD};
 use super::hive::PathValues;
 use super::mapping::FieldIds;
+use super::spec::{Output, ScanSpec};
+use super::tasks::FileTask;
 use crate::error::{Error, Result, bail, error};
 use crate::lake::files::{DataFile, Selection};
 use crate::lake::parquet::{ParquetFile, ReadOptions, int_column};
-use crate::lake::table::{Output, ScanPlan};
+use crate::types::Column;
 
 const ROW_ID_FIELD: &str = "_ducklake_internal_row_id";
 
-/// Opens `data`, or the row groups that start in `part` of it. Every error names the file.
+/// `dynamic_filters` are over the scan's outputs. Every error names the file.
 pub async fn read_file(
-    plan: Arc<ScanPlan>,
-    data: Arc<DataFile>,
-    part: Option<Range<u64>>,
-    context: Arc<TaskContext>,
+    spec: Arc<ScanSpec>,
+    FileTask { data, start, end }: FileTask,
+    dynamic_filters: Vec<Arc<dyn PhysicalExpr>>,
+    batch_rows: usize,
 ) -> Result<BoxStream<'static, Result<RecordBatch>>> {
-    let place = format!("cannot read {} of table {}", data.file.path, plan.table.name);
-    let table = plan.table.clone();
+    let place = format!("cannot read {} of table {}", data.file.path, spec.table.name);
+    let table = spec.table.clone();
     let reading = async {
-        let (reader, options) = FileReader::open(plan, data, &context).await?;
-        let batches = reader.parquet.read(ReadOptions { part, ..options }, context)?;
+        let (reader, options) = FileReader::open(spec, data).await?;
+        let predicate = reader.predicate(&dynamic_filters);
+        let batches = reader
+            .parquet
+            .read(ReadOptions { predicate, part: start..end, batch_rows, ..options })
+            .await?;
         Ok(batches.map(move |batch| reader.finish(batch?)))
     };
     let explained = move |error: Error| {
@@ -50,8 +55,8 @@ pub async fn read_file(
 }
 
 struct FileReader {
-    plan: Arc<ScanPlan>,
-    data: Arc<DataFile>,
+    spec: Arc<ScanSpec>,
+    data: DataFile,
     parquet: ParquetFile,
     deletes: Deletes,
     /// For each top-level field of the file.
@@ -62,18 +67,14 @@ struct FileReader {
 }
 
 impl FileReader {
-    async fn open(
-        plan: Arc<ScanPlan>,
-        data: Arc<DataFile>,
-        context: &Arc<TaskContext>,
-    ) -> Result<(Self, ReadOptions)> {
-        let table = &plan.table;
+    async fn open(spec: Arc<ScanSpec>, data: DataFile) -> Result<(Self, ReadOptions)> {
+        let table = &spec.table;
         if !matches!(data.file.format.as_str(), "parquet" | "") {
             bail!(Unsupported, "its format {:?} is unknown", data.file.format);
         }
         let stored = table.storage.file(&table.state, &data.file.path, data.file.size)?;
-        let opening = ParquetFile::open(stored, data.file.footer_size);
-        let (parquet, deletes) = futures::try_join!(opening, Deletes::read(table, &data, context))?;
+        let opening = ParquetFile::open(&table.storage, stored, &data.file);
+        let (parquet, deletes) = futures::try_join!(opening, Deletes::read(table, &data))?;
         if parquet.rows() != data.record_count {
             bail!(
                 Corrupt,
@@ -82,15 +83,15 @@ impl FileReader {
                 data.record_count
             );
         }
-        let ids = field_ids(&plan, &data, &parquet)?;
-        let mapping = data.mapping_id.and_then(|id| plan.mappings.get(&id));
+        let ids = field_ids(&spec, &data, &parquet)?;
+        let mapping = data.mapping_id.and_then(|id| spec.mappings.get(&id));
         let from_path = mapping.map(|m| m.path_values(&data)).transpose()?.unwrap_or_default();
-        let mut reader = Self { plan, data, parquet, deletes, ids, from_path, fields: Vec::new() };
+        let mut reader = Self { spec, data, parquet, deletes, ids, from_path, fields: Vec::new() };
 
         let schema = reader.parquet.schema.clone();
         let mut fields: Vec<usize> =
-            reader.plan.columns().filter_map(|column| reader.field_of(column.id)).collect();
-        let with_positions = match reader.plan.table.selection {
+            reader.spec.columns().filter_map(|column| reader.field_of(column.id)).collect();
+        let with_positions = match reader.spec.table.selection {
             Selection::At(snapshot) if reader.data.is_partial_at(snapshot) => {
                 let field = schema.index_of(SNAPSHOT_FIELD);
                 fields.push(
@@ -110,22 +111,45 @@ impl FileReader {
         fields.sort_unstable();
         fields.dedup();
         reader.fields = fields.clone();
-        let predicate = reader.predicate();
-        Ok((reader, ReadOptions { fields, with_positions, predicate, part: None }))
+        Ok((reader, ReadOptions { fields, with_positions, ..ReadOptions::default() }))
     }
 
     fn field_of(&self, column_id: i64) -> Option<usize> {
         self.ids.iter().position(|ids| ids.id == Some(column_id))
     }
 
-    /// The parts of the filter that the file's own statistics can be trusted to judge.
-    fn predicate(&self) -> Option<Arc<dyn PhysicalExpr>> {
+    /// The parts of all filters that the file's own statistics can be trusted to judge.
+    fn predicate(
+        &self,
+        dynamic_filters: &[Arc<dyn PhysicalExpr>],
+    ) -> Option<Arc<dyn PhysicalExpr>> {
+        let columns = &self.spec.table.columns;
+        let written =
+            self.spec.predicate.iter().flat_map(|own| self.in_file(own, &|at| columns.get(at)));
+        let of_output = |at: usize| match self.spec.outputs.get(at)? {
+            Output::Column(index) => columns.get(*index),
+            Output::Snapshot | Output::RowId => None,
+        };
+        let current = dynamic_filters.iter().flat_map(|own| snapshot_physical_expr(own.clone()));
+        conjunction_opt(written.chain(current.flat_map(|own| self.in_file(&own, &of_output))))
+    }
+
+    /// The usable parts of `filter`, over the file's fields. `column_at` says what it is over now.
+    fn in_file<'a>(
+        &self,
+        filter: &Arc<dyn PhysicalExpr>,
+        column_at: &dyn Fn(usize) -> Option<&'a Column>,
+    ) -> Vec<Arc<dyn PhysicalExpr>> {
         let in_file = |expr: Arc<dyn PhysicalExpr>| {
+            // It skips nothing, and DataFusion says so in a text that doubles with each one inside.
+            if expr.is::<CaseExpr>() {
+                return Err(unusable());
+            }
             let Some(reference) = expr.downcast_ref::<ColumnExpr>() else {
                 return Ok(Transformed::no(expr));
             };
-            let column = self.plan.table.columns.get(reference.index());
-            let found = column.and_then(|column| Some((column, self.field_of(column.id)?)));
+            let found = column_at(reference.index())
+                .and_then(|column| Some((column, self.field_of(column.id)?)));
             let Some((column, index)) = found else { return Err(unusable()) };
             let (field, wanted) = (self.parquet.schema.field(index), &column.data_type);
             let stored: Arc<dyn PhysicalExpr> = Arc::new(ColumnExpr::new(field.name(), index));
@@ -139,18 +163,16 @@ impl FileReader {
                 _ => Err(unusable()),
             }
         };
-        let parts = split_conjunction(self.plan.predicate.as_ref()?).into_iter();
-        conjunction_opt(
-            parts.filter_map(|part| Some(part.clone().transform_up(in_file).ok()?.data)),
-        )
+        let parts = split_conjunction(filter).into_iter();
+        parts.filter_map(|part| Some(part.clone().transform_up(in_file).ok()?.data)).collect()
     }
 
     fn finish(&self, batch: RecordBatch) -> Result<RecordBatch> {
         let (batch, snapshots) = self.select(batch)?;
         let rows = batch.num_rows();
-        let arrays = self.plan.outputs.iter().map(|output| -> Result<ArrayRef> {
+        let arrays = self.spec.outputs.iter().map(|output| -> Result<ArrayRef> {
             let column = match *output {
-                Output::Column(index) => &self.plan.table.columns[index],
+                Output::Column(index) => &self.spec.table.columns[index],
                 Output::Snapshot => return Ok(Arc::new(Int64Array::from(snapshots.clone()))),
                 Output::RowId => return self.row_ids(&batch),
             };
@@ -165,7 +187,7 @@ impl FileReader {
                 None => absent(column, &self.from_path, rows),
             }
         });
-        self.plan.batch(arrays.collect::<Result<_>>()?, rows)
+        self.spec.batch(arrays.collect::<Result<_>>()?, rows)
     }
 
     /// Keeps the selected rows. For a change feed, also gives the snapshot of each change.
@@ -178,7 +200,7 @@ impl FileReader {
         };
         let position = |row: usize| positions.map(|positions| positions.value(row).cast_unsigned());
         let mut snapshots = Vec::new();
-        let keep = match &self.plan.table.selection {
+        let keep = match &self.spec.table.selection {
             Selection::At(_) if positions.is_none() && inserted.is_none() => {
                 return Ok((batch, snapshots));
             }
@@ -219,16 +241,16 @@ impl FileReader {
     }
 }
 
-fn field_ids(plan: &ScanPlan, data: &DataFile, parquet: &ParquetFile) -> Result<Vec<FieldIds>> {
+fn field_ids(spec: &ScanSpec, data: &DataFile, parquet: &ParquetFile) -> Result<Vec<FieldIds>> {
     let fields = parquet.schema.fields().iter();
-    if let Some(mapping) = data.mapping_id.and_then(|id| plan.mappings.get(&id)) {
+    if let Some(mapping) = data.mapping_id.and_then(|id| spec.mappings.get(&id)) {
         return Ok(fields.map(|field| mapping.ids(field)).collect());
     }
     let embedded: Vec<FieldIds> = fields.map(|field| FieldIds::embedded(field)).collect();
     if embedded.iter().any(|ids| ids.id.is_some()) {
         return Ok(embedded);
     }
-    let columns = plan.table.columns_at(data.file.begin_snapshot)?;
+    let columns = spec.table.columns_at(data.file.begin_snapshot)?;
     Ok(columns.iter().take(embedded.len()).map(FieldIds::positional).collect())
 }
 

@@ -10,11 +10,12 @@ use prost::Message;
 use super::conform::{absent, conform};
 use super::hive::PathValues;
 use super::mapping::FieldIds;
+use super::spec::{Output, ScanSpec};
 use crate::error::{Result, bail, error};
 use crate::format::key::{self, KeyRange};
 use crate::format::proto::{InlinedValue, InlinedValues, inlined_value};
 use crate::format::tables::{INLINED_ROW, SCHEMA_VERSIONS};
-use crate::lake::table::{LakeTable, Output, ScanPlan};
+use crate::lake::table::LakeTable;
 use crate::types::Column;
 use crate::types::literal::{Style, Value, to_array};
 
@@ -29,13 +30,13 @@ struct InlinedRow {
     values: Vec<InlinedValue>,
 }
 
-pub async fn read_inlined(plan: &ScanPlan) -> Result<Vec<RecordBatch>> {
-    let table = &plan.table;
+pub async fn read_inlined(spec: &ScanSpec) -> Result<Vec<RecordBatch>> {
+    let table = &spec.table;
     let reading = async {
         let (rows, layouts) = selected_rows(table).await?;
         let runs =
             rows.chunk_by(|a, b| a.layout == b.layout).flat_map(|run| run.chunks(BATCH_ROWS));
-        runs.map(|rows| to_batch(plan, &layouts[&rows[0].layout], rows)).collect::<Result<_>>()
+        runs.map(|rows| to_batch(spec, &layouts[&rows[0].layout], rows)).collect::<Result<_>>()
     };
     reading.await.map_err(|e| e.context(format_args!("inlined rows of table {}", table.name)))
 }
@@ -84,13 +85,13 @@ fn check_layout(values: &[InlinedValue], columns: &[Column], snapshot: i64) -> R
     Ok(())
 }
 
-fn to_batch(plan: &ScanPlan, layout: &[Column], rows: &[InlinedRow]) -> Result<RecordBatch> {
+fn to_batch(spec: &ScanSpec, layout: &[Column], rows: &[InlinedRow]) -> Result<RecordBatch> {
     let ints = |pick: fn(&InlinedRow) -> i64| -> Result<ArrayRef> {
         Ok(Arc::new(Int64Array::from_iter_values(rows.iter().map(pick))))
     };
-    let arrays = plan.outputs.iter().map(|output| {
+    let arrays = spec.outputs.iter().map(|output| {
         let column = match *output {
-            Output::Column(index) => &plan.table.columns[index],
+            Output::Column(index) => &spec.table.columns[index],
             Output::Snapshot => return ints(|row| row.snapshot),
             Output::RowId => return ints(|row| row.row_id),
         };
@@ -103,7 +104,7 @@ fn to_batch(plan: &ScanPlan, layout: &[Column], rows: &[InlinedRow]) -> Result<R
         let array = to_array(stored, &values.iter().collect::<Vec<_>>())?;
         conform(&array, &FieldIds::positional(stored), column, &PathValues::new())
     });
-    plan.batch(arrays.collect::<Result<_>>()?, rows.len())
+    spec.batch(arrays.collect::<Result<_>>()?, rows.len())
 }
 
 fn value<'a>(column: &Column, stored: &'a InlinedValue) -> Result<Value<'a>> {

@@ -1,5 +1,6 @@
 //! Reads byte ranges of the lake's files, on local disk, in a bucket or on the web.
 
+mod footers;
 mod web;
 
 use std::collections::HashMap;
@@ -18,6 +19,7 @@ use crate::catalog::CatalogState;
 use crate::error::{Error, Result, bail, error};
 use crate::metering::{inherit_blocking, uninterrupted};
 use crate::store::{Purpose, bucket_store, in_home, one_line, split_bucket_url};
+use footers::FooterCache;
 use web::{WebClient, WebFile};
 
 /// Bucket reads that lie this close together become one request.
@@ -28,6 +30,7 @@ const COALESCE_BYTES: u64 = 1 << 20;
 pub struct Storage {
     buckets: Mutex<HashMap<String, Arc<dyn ObjectStore>>>,
     web: WebClient,
+    pub footers: FooterCache,
 }
 
 /// A file whose size the catalog knows. Errors do not name it: callers add that.

@@ -5,6 +5,7 @@ mod catalog_table;
 pub mod catalog_views;
 pub mod column_stats;
 mod key_ranges;
+mod lake_table;
 mod lookups;
 pub mod subtotals;
 

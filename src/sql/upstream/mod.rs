@@ -7,6 +7,7 @@
 mod arguments;
 mod calls;
 mod correlated;
+mod dynamic_filters;
 mod filter_pushdown;
 mod join_order;
 mod levenshtein;
@@ -53,9 +54,9 @@ pub fn mend_logical_rules(rules: &mut [LogicalRule]) {
 pub fn mend_physical_rules(rules: Vec<PhysicalRule>) -> Vec<PhysicalRule> {
     let mended = rules.into_iter().flat_map(|rule| -> Vec<PhysicalRule> {
         match rule.name() {
-            // It copies a filter through projections as the logical rule does, also the filter that
-            // a top-k sort makes up. Our scans take no physical filters, so it gains nothing.
-            name if name.starts_with("FilterPushdown") => vec![],
+            // The logical rule has moved every written filter, and this one too copies without bound.
+            "FilterPushdown" => vec![],
+            "FilterPushdown(Post)" => vec![Arc::new(dynamic_filters::PushDownDynamicFilters)],
             "EnsureRequirements" => vec![Arc::new(HideJoinOrder), rule],
             "LimitAggregation" => vec![Arc::new(limits::SmallTopKAggregation)],
             _ => vec![rule],
