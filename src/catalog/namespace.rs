@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 
+use arrow::array::Int64Array;
+
 use super::paths::{self, TablePath};
 use super::rows::{Row, Rows};
 use super::state::CatalogState;
@@ -21,6 +23,10 @@ pub struct Namespace {
     /// Ascending by id, as are `relations`.
     pub schemas: Vec<SchemaEntry>,
     pub relations: Vec<Relation>,
+    /// The ids of the schemas, of the tables and of the views, ascending.
+    pub schema_ids: Int64Array,
+    pub table_ids: Int64Array,
+    pub view_ids: Int64Array,
     /// By schema position and name in lower case.
     by_name: HashMap<(usize, String), usize>,
 }
@@ -92,8 +98,12 @@ impl Namespace {
         self.by_name.get(&key).map(|&position| &self.relations[position])
     }
 
-    pub fn position_of(&self, id: i64) -> Option<usize> {
+    fn position_of(&self, id: i64) -> Option<usize> {
         self.relations.binary_search_by_key(&id, |relation| relation.id).ok()
+    }
+
+    pub fn with_id(&self, id: i64) -> Option<&Relation> {
+        self.position_of(id).map(|position| &self.relations[position])
     }
 
     pub fn schema_of(&self, relation: &Relation) -> &SchemaEntry {
@@ -123,6 +133,9 @@ impl Namespace {
             is_encrypted: option("encrypted") == Some("true"),
             schemas: Vec::new(),
             relations: Vec::new(),
+            schema_ids: Int64Array::new_null(0),
+            table_ids: Int64Array::new_null(0),
+            view_ids: Int64Array::new_null(0),
             by_name: HashMap::new(),
         };
         let root = namespace.data_path.clone().unwrap_or_default();
@@ -154,6 +167,15 @@ impl Namespace {
                 .by_name
                 .insert((relation.schema, relation.name.to_ascii_lowercase()), position);
         }
+        let ids = |is_table| {
+            let relations = namespace.relations.iter();
+            relations
+                .filter(|own| own.table_path().is_some() == is_table)
+                .map(|own| own.id)
+                .collect()
+        };
+        (namespace.table_ids, namespace.view_ids) = (ids(true), ids(false));
+        namespace.schema_ids = namespace.schemas.iter().map(|schema| schema.id).collect();
         Ok(namespace)
     }
 

@@ -12,34 +12,37 @@ use super::output::{print_result, say};
 use super::progress::Bar;
 use super::serve::{in_memory, open_engine};
 use super::targets;
-use crate::engine::{Engine, EngineOptions, Planned, Settings};
+use crate::engine::{Engine, EngineOptions, Planned};
 use crate::error::{ErrorKind, Result, error};
 use crate::flight::client::{Client, ClientTls, is_server_url};
 use crate::flight::tls::{Certificates, Key};
 use crate::source::Source;
 use crate::sql::parse::{is_complete, split_script};
+use crate::sql::session::Session;
 use crate::sync::import;
 
 const HISTORY_FILE: &str = ".lakeflight_history";
 const HELP: &str = "End each statement with a semicolon. Try SHOW TABLES; and leave with Ctrl-D.";
 
-enum Session {
-    Local(Arc<Engine>, Settings),
+enum Connection {
+    Local(Arc<Engine>, Session),
     Remote(Box<Client>),
 }
 
 pub async fn run(arguments: SqlArguments) -> Result<()> {
-    let mut session = Session::open(&arguments).await?;
+    let mut connection = Connection::open(&arguments).await?;
     let script = match arguments.query {
         Some(query) => query,
-        None if std::io::stdin().is_terminal() => return session.converse(arguments.format).await,
+        None if std::io::stdin().is_terminal() => {
+            return connection.converse(arguments.format).await;
+        }
         None => std::io::read_to_string(std::io::stdin())
             .map_err(|e| error!(Invalid, "cannot read the script, which must be UTF-8: {e}"))?,
     };
-    session.run_script(&script, arguments.format).await
+    connection.run_script(&script, arguments.format).await
 }
 
-impl Session {
+impl Connection {
     async fn open(arguments: &SqlArguments) -> Result<Self> {
         let SqlArguments { target, user, password, lake, .. } = arguments;
         if is_server_url(target) {
@@ -63,7 +66,7 @@ impl Session {
         };
         Ok(Self::Local(
             open_engine(&location, lake, EngineOptions::default()).await?,
-            Settings::default(),
+            Session::default(),
         ))
     }
 
@@ -85,12 +88,12 @@ impl Session {
     async fn run_statement(&mut self, sql: &str, format: ResultFormat) -> Result<()> {
         let (schema, batches) = match self {
             Self::Remote(client) => client.query(sql).await?,
-            Self::Local(engine, settings) => {
-                let request = engine.request(&"".into(), sql, settings.clone())?;
+            Self::Local(engine, session) => {
+                let request = engine.request(session, sql)?;
                 match engine.plan(&request).await? {
                     Planned::Query(plan) => (plan.schema.clone(), engine.execute(*plan)?),
                     Planned::Command(changed) => {
-                        *settings = changed;
+                        session.settings = changed;
                         return Ok(());
                     }
                 }

@@ -1,52 +1,51 @@
-//! The engine: DataFusion set up once, shared by every session.
+//! The engine: what Flight and the shell call to have a statement planned and run.
+//!
+//! Every call takes a [`Session`], and does its work as a [job](jobs), which has a deadline, a place
+//! among `--max-queries` and a budget of memory. A query takes two calls, as Flight SQL does:
+//!
+//! ```text
+//! let request = engine.request(&session, "SELECT count(*) FROM orders")?;
+//! let Planned::Query(plan) = engine.plan(&request).await? else { ... };   // its schema is known
+//! let batches = engine.execute(*plan)?;                                   // its rows stream
+//! ```
 
+mod commands;
+mod describe;
 mod execute;
 mod jobs;
 mod lanes;
 mod plan;
 mod queries;
 mod reservation;
-mod settings;
 #[cfg(test)]
 mod tests;
 
 pub use jobs::{Batches, Message};
 pub use lanes::STACK_BYTES;
-pub use plan::{Plan, Planned, Prepared, Request};
+pub use plan::{Plan, Request};
 pub use queries::LATENCY_BUCKETS;
 pub use reservation::Reservation;
-pub use settings::Settings;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use datafusion::execution::memory_pool::{FairSpillPool, GreedyMemoryPool, MemoryPool};
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
-use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
-use datafusion::logical_expr::registry::FunctionRegistry;
-use datafusion::optimizer::Optimizer;
-use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
-use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
-use datafusion::prelude::SessionConfig;
-use parking_lot::Mutex;
+use arrow::datatypes::SchemaRef;
+use datafusion::common::ScalarValue;
+use datafusion::execution::memory_pool::{GreedyMemoryPool, MemoryPool};
+use futures::stream::BoxStream;
 
-use crate::catalog::{Catalog, CatalogState};
-use crate::error::Result;
-use crate::lake::Storage;
-use crate::lake::losses::find_losses;
-use crate::sql::analyze::{CheckArithmetic, CompareIntervals, WidenOperands, whole_months};
-use crate::sql::functions::canonical_uuid;
-use crate::sql::functions::checked_sum;
-use crate::sql::optimize::early_totals::EarlyTotals;
-use crate::sql::optimize::fast_path;
-use crate::sql::optimize::spilling::SortForJoins;
-use crate::sql::optimize::yielding::YieldAroundJoins;
-use crate::sql::thread_safe::ThreadSafe;
-use crate::sql::upstream::{self, CheckSubqueries, MendCalls};
-use crate::types::UTC;
-use jobs::Jobs;
+use crate::catalog::{Catalog, retry_if_changed};
+use crate::error::{Result, bail, error};
+use crate::lake::losses::LossLog;
+use crate::sql::bind::Binder;
+use crate::sql::bind::listing::Listing;
+use crate::sql::bind::parameters::ExpectedTypes;
+use crate::sql::bind::time_travel::snapshot_of;
+use crate::sql::context::{QueryContext, ServerContext, SnapshotRef};
+use crate::sql::optimize::{Effort, Planners};
+use crate::sql::parse::{Parsed, parse};
+use crate::sql::session::{Session, Settings};
+use jobs::{Budget, Jobs};
 use queries::Queries;
 
 #[derive(Clone, Debug)]
@@ -76,69 +75,154 @@ impl Default for EngineOptions {
     }
 }
 
-/// How a query is run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effort {
-    /// As `Light`, and planned with [few rules](fast_path).
-    FastPath,
-    /// On one core, with no exchanges.
-    Light,
-    /// On every core.
-    Heavy,
-    /// In the least memory: one core, small batches, and joins that sort, as a hash join cannot spill.
-    Spilling,
-}
-
-/// A table id, and the warning about it.
-type Loss = (i64, String);
-
 pub struct Engine {
     pub catalog: Arc<Catalog>,
     pub options: EngineOptions,
     pub queries: Arc<Queries>,
-    pub storage: Arc<Storage>,
-    pub jobs: Jobs,
+    server: Arc<ServerContext>,
+    planners: Planners,
+    jobs: Jobs,
     /// Apart from the operators' pool, so that idle clients cannot keep queries from sorting.
     client_memory: Arc<dyn MemoryPool>,
-    /// By effort. Building either copies every function, so it is done once.
-    states: ThreadSafe<[(SessionState, Arc<TaskContext>); 4]>,
-    /// The snapshot last searched for RockLake's losses, and those already logged.
-    logged_losses: Mutex<(Option<i64>, HashSet<Loss>)>,
+    losses: LossLog,
+}
+
+pub enum Planned {
+    Query(Box<Plan>),
+    /// A statement that gives no rows, as the settings that the session should have after it.
+    Command(Settings),
+}
+
+/// What can be told of a statement without running it.
+pub struct Prepared {
+    pub is_command: bool,
+    pub parameters: ExpectedTypes,
+    /// `None` if it depends on the parameters' values.
+    pub schema: Option<SchemaRef>,
+    /// Of a query that waits for no values.
+    pub plan: Option<Plan>,
 }
 
 impl Engine {
     pub async fn new(catalog: Arc<Catalog>, options: EngineOptions) -> Result<Arc<Self>> {
-        let pool = Arc::new(FairSpillPool::new(options.query_memory));
-        let runtime = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc()?;
-        let state = |effort| session_state(effort, &options, &runtime);
+        let queries = Arc::new(Queries::new()?);
+        let server = Arc::new(ServerContext {
+            catalog_name: options.name.clone(),
+            metadata_schema: options.metadata_schema.clone(),
+            storage: Arc::default(),
+            queries: queries.clone(),
+        });
         let engine = Arc::new(Self {
-            states: ThreadSafe::new([
-                state(Effort::FastPath)?,
-                state(Effort::Light)?,
-                state(Effort::Heavy)?,
-                state(Effort::Spilling)?,
-            ]),
+            planners: Planners::new(options.query_memory)?,
             jobs: Jobs::new(options.max_queries, options.query_timeout, options.query_memory),
             client_memory: Arc::new(GreedyMemoryPool::new(options.query_memory)),
             catalog,
             options,
-            queries: Arc::new(Queries::new()?),
-            storage: Arc::default(),
-            logged_losses: Mutex::default(),
+            queries,
+            server,
+            losses: LossLog::default(),
         });
-        engine.log_losses(&engine.catalog.state()).await;
+        engine.losses.warn(&engine.catalog.state()).await;
         Ok(engine)
     }
 
-    /// A state in which `now()` is this moment.
-    pub fn state(&self, effort: Effort) -> SessionState {
-        let mut state = self.states[effort as usize].0.clone();
-        state.mark_start_execution();
-        state
+    /// Fails if the text is too long.
+    pub fn request(&self, session: &Session, sql: &str) -> Result<Request> {
+        let limit = self.options.max_sql_bytes;
+        if sql.len() > limit {
+            bail!(Exhausted, "the SQL has {} bytes, and --max-sql-size allows {limit}", sql.len());
+        }
+        Ok(Request { session: session.clone(), sql: sql.into(), parameters: Vec::new() })
     }
 
-    pub fn task_context(&self, effort: Effort) -> Arc<TaskContext> {
-        self.states[effort as usize].1.clone()
+    /// Plans a query against the newest state of the catalog, or carries out a command.
+    pub async fn plan(self: &Arc<Self>, request: &Request) -> Result<Planned> {
+        self.planning(request, |engine, request, parsed, budget| async move {
+            if parsed.is_command() {
+                return commands::settings_after(&engine, &request, &parsed)
+                    .await
+                    .map(Planned::Command);
+            }
+            let plan =
+                retry_if_changed(|| plan::plan_query(&engine, &request, &parsed, &budget, false));
+            Ok(Planned::Query(Box::new(plan.await?)))
+        })
+        .await
+    }
+
+    /// Tells what it can of a statement without running it.
+    pub async fn prepare(self: &Arc<Self>, request: &Request) -> Result<Prepared> {
+        self.planning(request, |engine, request, parsed, budget| async move {
+            let is_command = parsed.is_command();
+            if is_command || (parsed.parameters > 0 && request.parameters.is_empty()) {
+                let (parameters, schema) =
+                    retry_if_changed(|| describe::before_values(&engine, &request, &parsed))
+                        .await?;
+                return Ok(Prepared { is_command, parameters, schema, plan: None });
+            }
+            let plan =
+                retry_if_changed(|| plan::plan_query(&engine, &request, &parsed, &budget, false))
+                    .await?;
+            let (parameters, schema) = (ExpectedTypes::default(), Some(plan.schema.clone()));
+            Ok(Prepared { is_command, parameters, schema, plan: Some(plan) })
+        })
+        .await
+    }
+
+    /// The settings after a statement that gives no rows. Any other is an error.
+    pub async fn run_command(self: &Arc<Self>, request: &Request) -> Result<Settings> {
+        self.planning(request, |engine, request, parsed, _| async move {
+            commands::settings_after(&engine, &request, &parsed).await
+        })
+        .await
+    }
+
+    /// The rows have exactly `plan.schema`. Dropping the stream stops the work.
+    pub fn execute<M: Message>(
+        self: &Arc<Self>,
+        plan: Plan,
+    ) -> Result<BoxStream<'static, Result<M>>> {
+        let running =
+            Arc::new(self.queries.start(&plan.request.session.principal, &plan.request.sql));
+        let job = self.jobs.admit(plan.budget.clone());
+        let job = job.inspect_err(|error| running.end(Some(error)))?;
+        let (engine, progress) = (self.clone(), running.clone());
+        let start = async move |budget| execute::rows(&engine, plan, &budget, progress).await;
+        Ok(job.stream(start, move |error| running.end(error)))
+    }
+
+    /// As [`Self::execute`], for rows that come from no SQL, such as a listing of tables.
+    pub fn stream<M: Message>(
+        &self,
+        rows: impl Future<Output = Result<Batches>> + Send + 'static,
+    ) -> Result<BoxStream<'static, Result<M>>> {
+        let job = self.jobs.admit(self.jobs.new_budget()?)?;
+        Ok(job.stream(async move |budget| budget.run(rows).await, |_| ()))
+    }
+
+    /// The schemas, tables and views that the session sees.
+    pub async fn listing(&self, session: &Session) -> Result<Listing> {
+        Listing::read(self.binder(session), SnapshotRef::Session).await
+    }
+
+    /// The schema's name as the lake spells it.
+    pub async fn find_schema(&self, session: &Session, name: &str) -> Result<String> {
+        let listing = self.listing(session).await?;
+        let found = listing.schemas().into_iter().find(|schema| schema.eq_ignore_ascii_case(name));
+        found.map(str::to_owned).ok_or_else(|| {
+            error!(NotFound, "schema {name} does not exist; SHOW SCHEMAS lists those that do")
+        })
+    }
+
+    /// A version or a time. NULL, empty text and `latest` mean the newest.
+    pub async fn find_snapshot(&self, value: ScalarValue) -> Result<Option<i64>> {
+        let word = value.try_as_str().flatten().map(str::trim);
+        if value.is_null()
+            || word.is_some_and(|word| word.is_empty() || word.eq_ignore_ascii_case("latest"))
+        {
+            return Ok(None);
+        }
+        snapshot_of(&self.catalog.state(), None, value).await.map(Some)
     }
 
     /// An empty share of the pool for what clients leave with the server.
@@ -146,94 +230,31 @@ impl Engine {
         Reservation::new(purpose, &self.client_memory, self.options.query_memory)
     }
 
-    /// Warns, once each, of what RockLake's record shows that it lost.
-    pub async fn log_losses(&self, catalog: &CatalogState) {
-        let snapshot = catalog.head().current_snapshot();
-        if catalog.head().capabilities().complete_history
-            || self.logged_losses.lock().0 == Some(snapshot)
-        {
-            return;
-        }
-        // A damaged row has logged itself, and must fail only the queries that need it.
-        let Ok((losses, namespace)) =
-            futures::try_join!(find_losses(catalog, snapshot), catalog.namespace(snapshot))
-        else {
-            return;
-        };
-        let mut logged = self.logged_losses.lock();
-        logged.0 = Some(snapshot);
-        for (id, warning) in losses {
-            if let Some(position) = namespace.position_of(id)
-                && logged.1.insert((id, warning.clone()))
-            {
-                tracing::warn!(
-                    table = namespace.full_name(&namespace.relations[position]),
-                    "{warning}"
-                );
-            }
-        }
+    /// For the newest state of the catalog.
+    fn binder(&self, session: &Session) -> Binder {
+        let context = QueryContext::new(self.catalog.state(), session.clone(), self.server.clone());
+        Binder::new(context.clone(), self.planners.state(Effort::Light, &context))
     }
-}
 
-fn session_state(
-    effort: Effort,
-    limits: &EngineOptions,
-    runtime: &Arc<RuntimeEnv>,
-) -> Result<(SessionState, Arc<TaskContext>)> {
-    let mut config = SessionConfig::new().with_create_default_catalog_and_schema(false);
-    let options = config.options_mut();
-    options.set("datafusion.execution.time_zone", UTC)?;
-    // Names arrive folded as DuckDB folds them, and DataFusion's folding goes beyond ASCII.
-    options.sql_parser.enable_ident_normalization = false;
-    options.sql_parser.parse_float_as_decimal = true;
-    options.sql_parser.default_null_ordering = "nulls_last".into();
-    // It walks the whole plan for every relation, and drops the ORDER BY of a view.
-    options.sql_parser.enable_subquery_sort_elimination = false;
-    // Only the filters of joins and top-k sorts are tested against DuckDB.
-    options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
-    let reserve = &mut options.execution.sort_spill_reservation_bytes;
-    *reserve = (*reserve).min(limits.query_memory / 32);
-    if effort != Effort::Heavy {
-        options.execution.target_partitions = 1;
+    /// Parses the request and hands it to `work`, as a job.
+    async fn planning<T, F, W>(self: &Arc<Self>, request: &Request, work: W) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>>,
+        W: FnOnce(Arc<Self>, Request, Arc<Parsed>, Budget) -> F + Send + 'static,
+    {
+        let planning = self.queries.plan(&request.session.principal, &request.sql);
+        let job = self.jobs.new_budget().and_then(|budget| self.jobs.admit(budget));
+        let job = job.inspect_err(|error| planning.end(Some(error)))?;
+        let (engine, request) = (self.clone(), request.clone());
+        let parse_and_work = async move |budget: Budget| {
+            let own = budget.clone();
+            let working = async {
+                let parsed = Arc::new(parse(&request.sql)?);
+                work(engine, request, parsed, own).await
+            };
+            budget.run(working).await
+        };
+        job.spawn(parse_and_work, move |error| planning.end(error)).await
     }
-    if effort == Effort::Spilling {
-        options.set("datafusion.execution.batch_size", "1024")?;
-    }
-    let (mut logical_rules, mut physical_rules) =
-        (Optimizer::new().rules, upstream::mend_physical_rules(PhysicalOptimizer::new().rules));
-    if effort == Effort::FastPath {
-        options.optimizer.max_passes = 1;
-        (logical_rules, physical_rules) = (fast_path::logical_rules(), fast_path::physical_rules());
-    }
-    upstream::mend_logical_rules(&mut logical_rules);
-    logical_rules.push(Arc::new(EarlyTotals));
-    if effort == Effort::Spilling {
-        physical_rules.insert(0, Arc::new(SortForJoins));
-    }
-    physical_rules.push(Arc::new(YieldAroundJoins));
-    let mut state = SessionStateBuilder::new()
-        .with_config(config)
-        .with_runtime_env(runtime.clone())
-        .with_default_features()
-        .with_analyzer_rules(vec![
-            Arc::new(ResolveGroupingFunction::new()),
-            Arc::new(MendCalls),
-            Arc::new(WidenOperands),
-            Arc::new(TypeCoercion::new()),
-            Arc::new(CheckSubqueries),
-            Arc::new(CheckArithmetic),
-            Arc::new(CompareIntervals),
-        ])
-        .with_optimizer_rules(logical_rules)
-        .with_physical_optimizer_rules(physical_rules)
-        .build();
-    state.register_udaf(checked_sum())?;
-    state.register_udf(canonical_uuid())?;
-    state.register_udf(whole_months())?;
-    state.register_udf(upstream::levenshtein())?;
-    for function in upstream::patched_aggregates(state.aggregate_functions()) {
-        state.register_udaf(function)?;
-    }
-    let task_context = state.task_ctx();
-    Ok((state, task_context))
 }

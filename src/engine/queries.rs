@@ -10,7 +10,9 @@ use arrow::array::{
 use parking_lot::Mutex;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, Opts};
 
+use crate::access::Principal;
 use crate::error::{Error, ErrorKind, Result};
+use crate::sql::context::QueryHistory;
 use crate::sql::system::batch_of;
 use crate::types::UTC;
 
@@ -38,7 +40,7 @@ struct Log {
 
 struct Query {
     id: i64,
-    user: Arc<str>,
+    user: Principal,
     sql: String,
     started_at: i64,
     started: Instant,
@@ -56,7 +58,7 @@ pub struct Running {
 /// A statement that is being planned. It becomes one of the user's queries only if that fails.
 pub struct Planning {
     queries: Arc<Queries>,
-    user: Arc<str>,
+    user: Principal,
     sql: Arc<str>,
     started: Instant,
 }
@@ -73,17 +75,17 @@ impl Queries {
         Ok(Self { log: Mutex::default(), outcomes, durations })
     }
 
-    pub fn plan(self: &Arc<Self>, user: &Arc<str>, sql: &Arc<str>) -> Planning {
+    pub fn plan(self: &Arc<Self>, user: &Principal, sql: &Arc<str>) -> Planning {
         self.log.lock().planning += 1;
         let (user, sql) = (user.clone(), sql.clone());
         Planning { queries: self.clone(), user, sql, started: Instant::now() }
     }
 
-    pub fn start(self: &Arc<Self>, user: &Arc<str>, sql: &str) -> Running {
+    pub fn start(self: &Arc<Self>, user: &Principal, sql: &str) -> Running {
         self.started_at(Instant::now(), user, sql)
     }
 
-    fn started_at(self: &Arc<Self>, started: Instant, user: &Arc<str>, sql: &str) -> Running {
+    fn started_at(self: &Arc<Self>, started: Instant, user: &Principal, sql: &str) -> Running {
         let started_at = (chrono::Utc::now() - started.elapsed()).timestamp_micros();
         let (user, sql) = (user.clone(), shortened(sql));
         let mut log = self.log.lock();
@@ -101,11 +103,13 @@ impl Queries {
     pub fn running(&self) -> usize {
         self.log.lock().running.len()
     }
+}
 
-    pub fn of_user(&self, user: &str) -> Result<RecordBatch> {
+impl QueryHistory for Queries {
+    fn visible_to(&self, user: &Principal) -> Result<RecordBatch> {
         let log = self.log.lock();
         let own =
-            || log.recent.iter().chain(log.running.values()).filter(|query| *query.user == *user);
+            || log.recent.iter().chain(log.running.values()).filter(|query| query.user == *user);
         let ints =
             |pick: fn(&Query) -> i64| Arc::new(Int64Array::from_iter_values(own().map(pick)));
         let texts =
@@ -172,7 +176,15 @@ impl Running {
         // Neither the SQL nor its error is logged: either may quote a secret.
         let (query_id, ms, kind) =
             (self.id, took.as_millis() as u64, error.map(|e| format!("{:?}", e.kind)));
-        tracing::info!(query_id, user = &*user, outcome, error = kind, rows, ms, "query ended");
+        tracing::info!(
+            query_id,
+            user = user.name(),
+            outcome,
+            error = kind,
+            rows,
+            ms,
+            "query ended"
+        );
     }
 }
 

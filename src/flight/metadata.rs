@@ -13,9 +13,10 @@ use super::encode::Messages;
 use super::table_schemas::with_schemas;
 use super::{sql_info, type_info};
 use crate::catalog::retry_if_changed;
-use crate::engine::{Batches, Engine, Message, Settings};
+use crate::engine::{Batches, Engine, Message};
 use crate::error::{Result, bail};
 use crate::sql::bind::listing::{Columns, ListedTable, Listing};
+use crate::sql::session::Session;
 
 /// `None` if the command is of another kind. Clients compare these with the standard ones.
 pub fn schema(command: &Command) -> Result<Option<SchemaRef>> {
@@ -57,7 +58,7 @@ fn key_schema(fields: &str) -> SchemaRef {
 
 pub fn rows(
     engine: &Arc<Engine>,
-    settings: Settings,
+    session: Session,
     command: Command,
 ) -> Result<(SchemaRef, Messages)> {
     let Some(schema) = schema(&command)? else {
@@ -74,7 +75,7 @@ pub fn rows(
         Command::CommandGetDbSchemas(wanted) => {
             let (own, layout) = (engine.clone(), schema.clone());
             let listed = async move {
-                let listing = retry_if_changed(|| own.listing(&settings)).await?;
+                let listing = retry_if_changed(|| own.listing(&session)).await?;
                 Ok(only(RecordBatch::try_new(layout, schemas(&listing, &wanted)?)?))
             };
             return Ok((schema, engine.stream(listed)?));
@@ -82,7 +83,7 @@ pub fn rows(
         Command::CommandGetTables(wanted) => {
             let (own, layout) = (engine.clone(), schema.clone());
             let listed = async move {
-                Ok(match retry_if_changed(|| tables(&own, &settings, &wanted)).await? {
+                Ok(match retry_if_changed(|| tables(&own, &session, &wanted)).await? {
                     (names, None) => only(RecordBatch::try_new(layout, names)?),
                     (names, Some(columns)) => with_schemas(layout, names, columns),
                 })
@@ -109,10 +110,10 @@ fn schemas(listing: &Listing, wanted: &CommandGetDbSchemas) -> Result<Vec<ArrayR
 /// The result's four columns of text, and the tables' columns if their schemas are wanted.
 async fn tables(
     engine: &Arc<Engine>,
-    settings: &Settings,
+    session: &Session,
     wanted: &CommandGetTables,
 ) -> Result<(Vec<ArrayRef>, Option<Columns>)> {
-    let listing = engine.listing(settings).await?;
+    let listing = engine.listing(session).await?;
     let kind = |table: &ListedTable| if table.is_view() { "VIEW" } else { "TABLE" };
     let is_wanted_kind = |kind: &str| {
         let mut kinds = wanted.table_types.iter().map(|name| name.trim_start_matches("BASE "));

@@ -8,9 +8,10 @@ use bytes::Bytes;
 use datafusion::common::ScalarValue;
 use parking_lot::Mutex;
 
-use crate::engine::{Engine, Plan, Request, Reservation, Settings};
+use crate::engine::{Engine, Plan, Request, Reservation};
 use crate::error::Result;
 use crate::sql::bind::parameters::ExpectedTypes;
+use crate::sql::session::Settings;
 
 pub struct PreparedStatement {
     request: Request,
@@ -80,7 +81,7 @@ impl PreparedStatement {
     }
 
     pub fn drop_stale_plan(&self) {
-        self.plan.lock().take_if(|plan| !plan.is_fresh(&self.request.settings));
+        self.plan.lock().take_if(|plan| !plan.is_fresh(&self.request.session.settings));
     }
 
     /// A statement runs under the session's settings of now, not of when it was prepared.
@@ -91,7 +92,8 @@ impl PreparedStatement {
             .as_ref()
             .map(|bound| (bound.rows.clone(), bound.stream.clone()))
             .unzip();
-        let (settings, parameters) = (settings.clone(), parameters.unwrap_or_default());
-        (Request { settings, parameters, ..self.request.clone() }, stream)
+        let (session, parameters) =
+            (self.request.session.with(settings.clone()), parameters.unwrap_or_default());
+        (Request { session, parameters, ..self.request.clone() }, stream)
     }
 }

@@ -10,22 +10,21 @@ use parking_lot::Mutex;
 
 use super::connection::Connection;
 use super::prepared::PreparedStatement;
-use crate::access::{Claims, Revision};
-use crate::engine::Settings;
+use crate::access::{Claims, Principal, Revision};
 use crate::error::{Result, bail, error};
+use crate::sql::session::{Session, Settings};
 
 /// A proxy may close the connection of a client's first call before its cookie comes back.
 const COOKIE_GRACE: Duration = Duration::from_secs(5);
 
-type Key = (Arc<str>, u128);
+type Key = (Principal, u128);
 
 /// An authenticated call's user and session.
 pub struct Caller {
-    pub user: Arc<str>,
-    pub settings: Settings,
+    pub session: Session,
     /// Whether the schema in `settings` is only this call's default, and not the session's.
     has_default_schema: bool,
-    session: u128,
+    session_id: u128,
     /// Set if the session is the connection's.
     connection: Option<Weak<Connection>>,
     revised_at: i64,
@@ -42,13 +41,13 @@ pub struct Sessions {
 
 #[derive(Default)]
 struct State {
-    live: HashMap<Key, Session>,
+    live: HashMap<Key, StoredSession>,
     /// Sessions that expired with settings, whose owners have not been told. When the first set
     /// is full it replaces the second.
     lost: [HashMap<Key, i64>; 2],
 }
 
-struct Session {
+struct StoredSession {
     revision: Revision,
     /// By handle, with the time of the last use.
     prepared: HashMap<Vec<u8>, (Instant, Arc<PreparedStatement>)>,
@@ -69,14 +68,14 @@ impl Sessions {
     /// of its settings. The newer of that copy and ours holds.
     pub fn caller(
         &self,
-        user: Arc<str>,
+        user: Principal,
         named: Option<u128>,
         carried: Revision,
         connection: &Arc<Connection>,
     ) -> Caller {
         let (mut state, mut own) = (self.state.lock(), connection.session.lock());
         // Once its cookie has come back, a session is no longer for others behind the same proxy.
-        let is_claimed = |session: &Session| session.connection.is_none();
+        let is_claimed = |session: &StoredSession| session.connection.is_none();
         if named == Some(*own) || state.live.get(&(user.clone(), *own)).is_some_and(is_claimed) {
             *own = rand::random();
         }
@@ -91,9 +90,8 @@ impl Sessions {
         let connection = named.is_none().then(|| Arc::downgrade(connection));
         let settings = Settings { schema, snapshot };
         Caller {
-            user: key.0,
-            session: key.1,
-            settings,
+            session: Session { principal: key.0, settings },
+            session_id: key.1,
             has_default_schema: false,
             connection,
             revised_at: at,
@@ -118,14 +116,14 @@ impl Sessions {
     pub fn cookie(&self, caller: &Caller) -> u128 {
         let is_unused =
             caller.connection.is_some() && !self.state.lock().live.contains_key(&caller.key());
-        if is_unused { rand::random() } else { caller.session }
+        if is_unused { rand::random() } else { caller.session_id }
     }
 
     pub fn set(&self, caller: &Caller, mut settings: Settings) -> Result<()> {
-        if settings == caller.settings {
+        if settings == caller.session.settings {
             return Ok(());
         }
-        if caller.has_default_schema && settings.schema == caller.settings.schema {
+        if caller.has_default_schema && settings.schema == caller.session.settings.schema {
             settings.schema = None;
         }
         self.update(caller, |session| {
@@ -200,7 +198,7 @@ impl Sessions {
     fn update<T>(
         &self,
         caller: &Caller,
-        change: impl FnOnce(&mut Session) -> Result<T>,
+        change: impl FnOnce(&mut StoredSession) -> Result<T>,
     ) -> Result<T> {
         let live = &mut self.state.lock().live;
         if live.len() >= self.max_sessions && !live.contains_key(&caller.key()) {
@@ -213,7 +211,7 @@ impl Sessions {
                 );
             }
         }
-        change(live.entry(caller.key()).or_insert_with(|| Session {
+        change(live.entry(caller.key()).or_insert_with(|| StoredSession {
             revision: Revision::default(),
             prepared: HashMap::new(),
             connection: caller.connection.clone(),
@@ -224,11 +222,11 @@ impl Sessions {
 
 impl Caller {
     pub fn default_to_schema(&mut self, schema: String) {
-        (self.settings.schema, self.has_default_schema) = (Some(schema), true);
+        (self.session.settings.schema, self.has_default_schema) = (Some(schema), true);
     }
 
     fn key(&self) -> Key {
-        (self.user.clone(), self.session)
+        (self.session.principal.clone(), self.session_id)
     }
 
     fn revise(&self, Settings { schema, snapshot }: Settings) -> Revision {
@@ -239,11 +237,11 @@ impl Caller {
     /// The claims for the client's next calls, if this one changed the settings.
     pub fn revised_claims(&self, claims: Claims) -> Option<Claims> {
         let settings = Some(self.revision.lock().take()?);
-        Some(Claims { session: self.session.to_be_bytes().into(), settings, ..claims })
+        Some(Claims { session: self.session_id.to_be_bytes().into(), settings, ..claims })
     }
 }
 
-impl Session {
+impl StoredSession {
     fn is_abandoned(&self) -> bool {
         self.connection.as_ref().is_some_and(|connection| connection.strong_count() == 0)
     }

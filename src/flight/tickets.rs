@@ -12,8 +12,9 @@ use prost::Message;
 
 use super::sessions::Caller;
 use crate::access::Signer;
-use crate::engine::{Plan, Settings};
+use crate::engine::Plan;
 use crate::error::{Result, bail};
+use crate::sql::session::Settings;
 
 const KEPT_PLANS: usize = 256;
 const PLAN_LIFETIME: Duration = Duration::from_secs(5);
@@ -68,10 +69,10 @@ pub struct Redemption(Arc<Mutex<Streams>>, (u64, u64));
 
 impl Ticket {
     pub fn new(caller: &Caller) -> Self {
-        let Settings { schema, snapshot } = caller.settings.clone();
+        let Settings { schema, snapshot } = caller.session.settings.clone();
         Self {
             id: rand::random(),
-            user: caller.user.to_string(),
+            user: caller.session.principal.name().into(),
             schema,
             snapshot,
             ..Self::default()
@@ -101,7 +102,7 @@ impl Tickets {
 
     pub fn read(&self, caller: &Caller, sealed: &[u8]) -> Result<Ticket> {
         match self.signer.open::<Ticket>("ticket:", sealed) {
-            Some(ticket) if *ticket.user == *caller.user => Ok(ticket),
+            Some(ticket) if ticket.user == caller.session.principal.name() => Ok(ticket),
             Some(_) => bail!(NotFound, "this user has no such ticket"),
             None => {
                 bail!(Invalid, "the ticket is damaged, or from a server with another --token-key")

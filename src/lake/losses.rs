@@ -5,11 +5,50 @@
 
 use std::collections::{BTreeMap, HashSet};
 
+use parking_lot::Mutex;
+
 use crate::catalog::CatalogState;
 use crate::error::Result;
 use crate::format::tables::{
     DATA_FILE, DELETE_FILE, INLINED_DELETE, INLINED_ROW, SNAPSHOT_CHANGES,
 };
+
+/// Warns of each loss once.
+#[derive(Default)]
+pub struct LossLog(Mutex<Logged>);
+
+#[derive(Default)]
+struct Logged {
+    /// The one that was last searched.
+    snapshot: Option<i64>,
+    /// Each with its table's id.
+    warnings: HashSet<(i64, String)>,
+}
+
+impl LossLog {
+    pub async fn warn(&self, state: &CatalogState) {
+        let snapshot = state.head().current_snapshot();
+        if state.head().capabilities().complete_history || self.0.lock().snapshot == Some(snapshot)
+        {
+            return;
+        }
+        // A damaged row has logged itself, and must fail only the queries that need it.
+        let Ok((losses, namespace)) =
+            futures::try_join!(find_losses(state, snapshot), state.namespace(snapshot))
+        else {
+            return;
+        };
+        let mut logged = self.0.lock();
+        logged.snapshot = Some(snapshot);
+        for (id, warning) in losses {
+            if let Some(table) = namespace.with_id(id)
+                && logged.warnings.insert((id, warning.clone()))
+            {
+                tracing::warn!(table = namespace.full_name(table), "{warning}");
+            }
+        }
+    }
+}
 
 /// A warning for each table id that is affected at `snapshot`.
 pub async fn find_losses(state: &CatalogState, snapshot: i64) -> Result<BTreeMap<i64, String>> {

@@ -1,6 +1,5 @@
 //! A table of the lake at one state of the catalog: its columns, their history, and its files.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -116,11 +115,5 @@ impl LakeTable {
         let versions =
             self.column_versions.iter().filter(|row| row.int("column_id") == Some(column_id));
         versions.filter_map(|row| row.string("column_type")).collect()
-    }
-}
-
-impl fmt::Debug for LakeTable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {:?}", self.name, self.selection)
     }
 }

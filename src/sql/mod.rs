@@ -1,15 +1,21 @@
-//! SQL over the catalog and the lake: sessions' settings, planning, time travel, checked
-//! arithmetic and budgets.
+//! From a statement's text to a physical plan.
 //!
-//! A statement goes `syntax` → `binder` → `optimize` → `execute`, and leaves through `wire`.
+//! ```text
+//! text -parse-> syntax tree -bind (which calls resolve)-> logical plan -analyze, optimize-> physical plan
+//! ```
+//!
+//! [`functions`] and [`system`] hold what a plan can call and scan. [`upstream`] holds each workaround
+//! for a fault of DataFusion's. A plan is run in a [`context`], which has the caller's [`session`].
 
-pub mod analyze;
+mod analyze;
 pub mod bind;
-pub mod functions;
+pub mod context;
+mod functions;
 pub mod optimize;
 pub mod parse;
 pub mod resolve;
 mod rewrite;
+pub mod session;
 pub mod system;
 pub mod thread_safe;
-pub mod upstream;
+mod upstream;

@@ -12,5 +12,10 @@ pub use column::Column;
 pub use lake_type::LakeType;
 pub use quote::{quote_name, quote_text};
 
+use arrow::datatypes::{DataType, TimeUnit};
+
 /// The time zone of every session, and of every `timestamptz`.
 pub const UTC: &str = "UTC";
+
+/// SQL's `TIMESTAMP`. Times are microseconds, as in the lake; nanoseconds would end in the year 2262.
+pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);

@@ -10,13 +10,14 @@ use super::{at, in_checkout, rocklake_basic, served, source};
 use crate::admin::upgrade::upgrade;
 use crate::admin::verify::{Severity, repair, verify};
 use crate::catalog::{Catalog, CatalogOptions};
-use crate::engine::{Engine, EngineOptions, Planned, Settings};
+use crate::engine::{Engine, EngineOptions, Planned};
 use crate::error::{ErrorKind, Result};
 use crate::format::key::{KeyRange, with_ordinal};
 use crate::format::proto::HotKey;
 use crate::format::row::{self, Cell};
 use crate::format::system::{self, encode_counter};
 use crate::format::tables::{DATA_FILE, SNAPSHOT_CHANGES};
+use crate::sql::session::Session;
 use crate::store::Reader;
 use crate::sync::import;
 
@@ -49,7 +50,7 @@ async fn query(store: &Arc<InMemory>, sql: &str) -> Result<usize> {
         EngineOptions::default(),
     )
     .await?;
-    let request = engine.request(&"".into(), sql, Settings::default())?;
+    let request = engine.request(&Session::default(), sql)?;
     let Planned::Query(plan) = engine.plan(&request).await? else { panic!("{sql} is no query") };
     let batches = engine.execute::<RecordBatch>(*plan)?;
     batches.try_fold(0, async |rows, batch| Ok(rows + batch.num_rows())).await

@@ -10,13 +10,13 @@ use object_store::memory::InMemory;
 use proptest::prelude::*;
 
 use crate::catalog::{Catalog, CatalogOptions};
-use crate::engine::settings::Settings;
 use crate::engine::{Engine, EngineOptions};
 use crate::error::{ErrorKind, Result};
 use crate::format::proto::HotKey;
 use crate::format::row::{self, Cell};
 use crate::format::tables::COLUMN;
 use crate::format::{Change, key};
+use crate::sql::session::Session;
 use crate::store::{Location, WriteMode, Writer};
 
 const NAMES: [&str; 5] =
@@ -128,7 +128,7 @@ async fn catch_up(engine: &Engine, writer: &Writer) {
 }
 
 async fn run(engine: &Arc<Engine>, sql: &str) -> Result<Vec<Vec<Option<i64>>>> {
-    let request = engine.request(&"".into(), sql, Settings::default())?;
+    let request = engine.request(&Session::default(), sql)?;
     let plan = engine.prepare(&request).await?.plan.unwrap();
     let batches: Vec<RecordBatch> = engine.execute(plan)?.try_collect().await?;
     let rows = batches.iter().flat_map(|batch| {

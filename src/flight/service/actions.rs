@@ -21,7 +21,6 @@ use tonic::{Status, Streaming};
 
 use super::Service;
 use super::statements::unexpected;
-use crate::engine::Settings;
 use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::flight::messages::{
     self, OptionErrors, OptionValue, SessionOption, SessionOptions, decode, decode_command, pack,
@@ -29,7 +28,7 @@ use crate::flight::messages::{
 };
 use crate::flight::sessions::Caller;
 use crate::sql::bind::parameters::MAX_ROWS;
-use crate::sql::bind::table_names::DEFAULT_SCHEMA;
+use crate::sql::session::{Session, Settings};
 
 pub const ACTIONS: [(&str, &str); 8] = [
     ("CreatePreparedStatement", "Prepares a statement."),
@@ -80,7 +79,7 @@ impl Service {
             "SetSessionOptions" => {
                 Some(self.set_options(caller, decode(body)?).await?.encode_to_vec())
             }
-            "GetSessionOptions" => Some(self.options(&caller.settings).encode_to_vec()),
+            "GetSessionOptions" => Some(self.options(&caller.session.settings).encode_to_vec()),
             "CloseSession" => {
                 self.sessions.close(caller);
                 Some(messages::SESSION_CLOSED.encode_to_vec())
@@ -119,10 +118,10 @@ impl Service {
                 let prepared =
                     self.sessions.prepared(caller, &statement.prepared_statement_handle)?;
                 prepared.bind(&self.parameters(first, data).await?, &self.engine)?;
-                prepared.request(&caller.settings).0
+                prepared.request(&caller.session.settings).0
             }
             Command::CommandStatementUpdate(update) => {
-                self.engine.request(&caller.user, &update.query, caller.settings.clone())?
+                self.engine.request(&caller.session, &update.query)?
             }
             other => return Err(unexpected(&other)),
         };
@@ -178,7 +177,7 @@ impl Service {
         let text = |text: &str| Some(OptionValue::Text(text.to_owned()));
         let options = [
             ("catalog", text(&self.engine.options.name)),
-            ("schema", text(settings.schema.as_deref().unwrap_or(DEFAULT_SCHEMA))),
+            ("schema", text(settings.current_schema())),
             ("snapshot", settings.snapshot.map(OptionValue::Integer)),
         ];
         let set = options.into_iter().filter(|(_, value)| value.is_some());
@@ -188,11 +187,11 @@ impl Service {
     }
 
     async fn set_options(&self, caller: &Caller, request: SessionOptions) -> Result<OptionErrors> {
-        let (mut settings, mut errors) = (caller.settings.clone(), BTreeMap::new());
+        let (mut session, mut errors) = (caller.session.clone(), BTreeMap::new());
         // In reverse order of name, the schema is looked for at the new snapshot.
         for (name, SessionOption { value }) in request.options.into_iter().rev() {
             let value = value.filter(|value| *value != OptionValue::Text(String::new()));
-            match self.set_option(&mut settings, &name, value).await {
+            match self.set_option(&mut session, &name, value).await {
                 Ok(true) => {}
                 Ok(false) => drop(errors.insert(name, messages::INVALID_OPTION_NAME)),
                 Err(error)
@@ -206,14 +205,14 @@ impl Service {
                 Err(error) => return Err(error),
             }
         }
-        self.sessions.set(caller, settings)?;
+        self.sessions.set(caller, session.settings)?;
         Ok(OptionErrors { errors })
     }
 
     /// False if there is no such option.
     async fn set_option(
         &self,
-        settings: &mut Settings,
+        session: &mut Session,
         name: &str,
         value: Option<OptionValue>,
     ) -> Result<bool> {
@@ -222,16 +221,17 @@ impl Service {
             ("catalog", None) => {}
             ("catalog", Some(Text(name)))
                 if name.eq_ignore_ascii_case(&self.engine.options.name) => {}
-            ("schema", None) => settings.schema = None,
+            ("schema", None) => session.settings.schema = None,
             ("schema", Some(Text(name))) => {
-                settings.schema = Some(self.engine.find_schema(settings, &name).await?)
+                session.settings.schema = Some(self.engine.find_schema(session, &name).await?)
             }
-            ("snapshot", None) => settings.snapshot = None,
+            ("snapshot", None) => session.settings.snapshot = None,
             ("snapshot", Some(Integer(id))) => {
-                settings.snapshot = self.engine.find_snapshot(id.into()).await?
+                session.settings.snapshot = self.engine.find_snapshot(id.into()).await?
             }
             ("snapshot", Some(Text(text))) => {
-                settings.snapshot = self.engine.find_snapshot(ScalarValue::from(text)).await?
+                session.settings.snapshot =
+                    self.engine.find_snapshot(ScalarValue::from(text)).await?
             }
             ("catalog" | "schema" | "snapshot", Some(_)) => {
                 bail!(Invalid, "{name} cannot have that value")

@@ -21,10 +21,11 @@ use super::encode::{schema_bytes, with_header};
 use super::metrics::Calls;
 use super::sessions::{Caller, Sessions};
 use super::tickets::Tickets;
-use crate::access::Login;
+use crate::access::{Login, Principal};
 use crate::catalog::retry_if_changed;
-use crate::engine::{Engine, Settings};
+use crate::engine::Engine;
 use crate::error::error;
+use crate::sql::session::Settings;
 use actions::ACTIONS;
 
 const COOKIE: &str = "lakeflight_session";
@@ -60,15 +61,15 @@ impl Service {
             let (named, carried) =
                 (minted.or_else(|| cookie(&headers)), claims.settings.clone().unwrap_or_default());
             let mut caller =
-                self.sessions.caller(claims.user.as_str().into(), named, carried, &connection);
+                self.sessions.caller(Principal::named(&claims.user), named, carried, &connection);
             // Actions decide for themselves, so that the one error is not spent on tidying up.
             if !matches!(method, "DoAction" | "DoGet") {
                 self.sessions.check_not_lost(&caller)?;
             }
             // A ticket names its own schema.
-            if caller.settings.schema.is_none()
+            if caller.session.settings.schema.is_none()
                 && method != "DoGet"
-                && let Some(schema) = self.default_schema(&headers).await?
+                && let Some(schema) = self.default_schema(&caller, &headers).await?
             {
                 caller.default_to_schema(schema);
             }
@@ -91,12 +92,16 @@ impl Service {
     }
 
     /// JDBC never sends the schema that it is set to, but sends a URL's `schema` as a header.
-    async fn default_schema(&self, headers: &MetadataMap) -> Result<Option<String>, Status> {
+    async fn default_schema(
+        &self,
+        caller: &Caller,
+        headers: &MetadataMap,
+    ) -> Result<Option<String>, Status> {
         let Some(header) = headers.get("schema").filter(|name| !name.is_empty()) else {
             return Ok(None);
         };
         let name = String::from_utf8_lossy(header.as_encoded_bytes());
-        let newest = Settings::default();
+        let newest = caller.session.with(Settings::default());
         Ok(Some(retry_if_changed(|| self.engine.find_schema(&newest, &name)).await?))
     }
 

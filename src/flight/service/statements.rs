@@ -28,7 +28,7 @@ const CATCH_UP: Duration = Duration::from_secs(10);
 
 impl Service {
     pub(super) async fn prepare(&self, caller: &Caller, sql: &str) -> Result<messages::Prepared> {
-        let request = self.engine.request(&caller.user, sql, caller.settings.clone())?;
+        let request = self.engine.request(&caller.session, sql)?;
         let Prepared { is_command, parameters: types, schema, plan } =
             self.engine.prepare(&request).await?;
         let parameters =
@@ -56,7 +56,8 @@ impl Service {
             schema
         } else {
             let (request, parameters, prepared_plan) = self.statement(caller, &command)?;
-            let planned = match prepared_plan.filter(|plan| plan.is_fresh(&caller.settings)) {
+            let planned = match prepared_plan.filter(|plan| plan.is_fresh(&caller.session.settings))
+            {
                 Some(fresh) => Planned::Query(Box::new(fresh)),
                 None => self.engine.plan(&request).await?,
             };
@@ -105,7 +106,11 @@ impl Service {
         ticket: &Ticket,
     ) -> Result<(SchemaRef, Messages)> {
         if let Some(command) = &ticket.command {
-            return metadata::rows(&self.engine, ticket.settings(), decode_command(command)?);
+            return metadata::rows(
+                &self.engine,
+                caller.session.with(ticket.settings()),
+                decode_command(command)?,
+            );
         }
         let plan = match (self.tickets.take_plan(ticket), &ticket.sql) {
             (Some(plan), _) => plan,
@@ -121,16 +126,14 @@ impl Service {
         command: &Command,
     ) -> Result<(Request, Option<Bytes>, Option<Plan>), Status> {
         match command {
-            Command::CommandStatementQuery(statement) => Ok((
-                self.engine.request(&caller.user, &statement.query, caller.settings.clone())?,
-                None,
-                None,
-            )),
+            Command::CommandStatementQuery(statement) => {
+                Ok((self.engine.request(&caller.session, &statement.query)?, None, None))
+            }
             Command::CommandPreparedStatementQuery(statement) => {
                 let prepared =
                     self.sessions.prepared(caller, &statement.prepared_statement_handle)?;
                 let ((request, parameters), plan) =
-                    (prepared.request(&caller.settings), prepared.take_plan());
+                    (prepared.request(&caller.session.settings), prepared.take_plan());
                 Ok((request, parameters, plan))
             }
             other => Err(unexpected(other)),
@@ -148,7 +151,7 @@ impl Service {
                 "this replica has not reached the ticket's state of the catalog; try again"
             );
         }
-        let mut request = self.engine.request(&caller.user, sql, ticket.settings())?;
+        let mut request = self.engine.request(&caller.session.with(ticket.settings()), sql)?;
         if let Some(stream) = &ticket.parameters {
             let types = self.engine.prepare(&request).await?.parameters;
             for batch in StreamReader::try_new(Cursor::new(stream), None)? {

@@ -1,23 +1,13 @@
-//! Integer `+`, `-` and `*` that fail on overflow, and float arithmetic whose NaN sorts last.
+//! Puts checked functions in the place of arithmetic that would wrap, or give a NaN that sorts first.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, Datum};
-use arrow::compute::kernels::numeric;
-use arrow::error::ArrowError;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::config::ConfigOptions;
-use datafusion::logical_expr::{
-    BinaryExpr, ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ScalarUDF,
-};
+use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator};
 use datafusion::optimizer::AnalyzerRule;
-use datafusion::physical_expr_common::datum::apply;
 
-use crate::metering::Lazy;
-use crate::sql::functions::function;
+use crate::sql::functions::arithmetic::{ADD, MULTIPLY, NEGATE, ONE_NAN, SUBTRACT};
 use crate::sql::rewrite::rewrite_expressions;
-use crate::types::with_one_nan;
 
 /// Runs after type coercion, and before constants are folded with wrapping arithmetic.
 #[derive(Debug)]
@@ -32,33 +22,6 @@ impl AnalyzerRule for CheckArithmetic {
         Ok(plan.transform_up_with_subqueries(|node| rewrite_expressions(node, checked))?.data)
     }
 }
-
-type Kernel = fn(&dyn Datum, &dyn Datum) -> Result<ArrayRef, ArrowError>;
-
-fn binary(name: &str, kernel: Kernel) -> Arc<ScalarUDF> {
-    function(name, 2, |types| Ok(types[0].clone()), move |v| Ok(apply(&v[0], &v[1], kernel)?))
-}
-
-static ADD: Lazy<Arc<ScalarUDF>> = Lazy::new(|| binary("add", numeric::add));
-static SUBTRACT: Lazy<Arc<ScalarUDF>> = Lazy::new(|| binary("subtract", numeric::sub));
-static MULTIPLY: Lazy<Arc<ScalarUDF>> = Lazy::new(|| binary("multiply", numeric::mul));
-static NEGATE: Lazy<Arc<ScalarUDF>> = Lazy::new(|| {
-    function(
-        "negate",
-        1,
-        |types| Ok(types[0].clone()),
-        |values| {
-            Ok(ColumnarValue::Array(numeric::neg(&ColumnarValue::values_to_arrays(values)?[0])?))
-        },
-    )
-});
-
-static ONE_NAN: Lazy<Arc<ScalarUDF>> = Lazy::new(|| {
-    let body = |values: &[ColumnarValue]| {
-        Ok(ColumnarValue::Array(with_one_nan(ColumnarValue::values_to_arrays(values)?.remove(0))))
-    };
-    function("one_nan", 1, |types| Ok(types[0].clone()), body)
-});
 
 fn checked(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     use Operator::{Divide, Minus, Modulo, Multiply, Plus};

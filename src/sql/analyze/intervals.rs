@@ -2,47 +2,22 @@
 //!
 //! Arrow compares months, then days, then nanoseconds, so `25 hours` would be less than `1 day`.
 
-use std::sync::Arc;
-
-use arrow::array::AsArray;
-use arrow::datatypes::{DataType, Decimal128Type, IntervalMonthDayNanoType, IntervalUnit};
+use arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::functions_aggregate::first_last::first_value;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, ExprSchemable, LogicalPlan, Operator, ScalarUDF,
-};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, Operator};
 use datafusion::optimizer::AnalyzerRule;
 
 use crate::error::error;
-use crate::metering::Lazy;
-use crate::sql::functions::function;
+use crate::sql::functions::times::INTERVAL_LENGTH;
 use crate::sql::rewrite::rewrite_expressions;
-use crate::types::checked_cast;
-
-const NANOS_PER_DAY: i128 = 86_400_000_000_000;
-const NANOS: DataType = DataType::Decimal128(38, 0);
 
 /// Runs after type coercion, which turns a difference of times into an interval beside one.
 #[derive(Debug)]
 pub struct CompareIntervals;
-
-static LENGTH: Lazy<Arc<ScalarUDF>> = Lazy::new(|| {
-    let length = |values: &[ColumnarValue]| {
-        let given = &ColumnarValue::values_to_arrays(values)?[0];
-        let intervals = checked_cast(given, &DataType::Interval(IntervalUnit::MonthDayNano))?;
-        let nanos = intervals
-            .as_primitive::<IntervalMonthDayNanoType>()
-            .unary::<_, Decimal128Type>(|each| {
-                (i128::from(each.months) * 30 + i128::from(each.days)) * NANOS_PER_DAY
-                    + i128::from(each.nanoseconds)
-            });
-        Ok(ColumnarValue::Array(Arc::new(nanos.with_data_type(NANOS))))
-    };
-    function("interval_length", 1, |_| Ok(NANOS), length)
-});
 
 impl AnalyzerRule for CompareIntervals {
     fn name(&self) -> &str {
@@ -115,7 +90,8 @@ fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
             if matches!(call.func.name(), "min" | "max") && has_interval(&call.params.args) =>
         {
             let value = call.params.args[0].clone();
-            let order = LENGTH.call(vec![value.clone()]).sort(call.func.name() == "min", false);
+            let order =
+                INTERVAL_LENGTH.call(vec![value.clone()]).sort(call.func.name() == "min", false);
             let Expr::AggregateFunction(mut first) = first_value(value, vec![order]) else {
                 return refuse(call.func.name());
             };
@@ -138,7 +114,7 @@ fn is_interval(value: &Expr, schema: &DFSchema) -> bool {
 fn by_length<'a>(operands: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> bool {
     let mut changed = false;
     for operand in operands.into_iter().filter(|operand| is_interval(operand, schema)) {
-        (*operand, changed) = (LENGTH.call(vec![std::mem::take(operand)]), true);
+        (*operand, changed) = (INTERVAL_LENGTH.call(vec![std::mem::take(operand)]), true);
     }
     changed
 }

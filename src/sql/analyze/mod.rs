@@ -1,11 +1,34 @@
-//! Where Lakeflight's SQL differs from DataFusion's: nothing wraps, and nothing loses digits.
+//! Settles a logical plan's types, so that nothing wraps and nothing loses digits.
+//!
+//! DataFusion's own coercion runs in the middle. The rules before it choose the types that it would
+//! choose badly; those after it replace operators, now that their operands' types are known. For
+//! `a + b * 1.5e0` over integers and decimals, `b` becomes a float before it can be rounded to one.
 
 mod arithmetic;
 mod floats;
 mod intervals;
-pub mod times;
+mod times;
 
-pub use arithmetic::CheckArithmetic;
-pub use floats::WidenOperands;
-pub use intervals::CompareIntervals;
-pub use times::whole_months;
+use std::sync::Arc;
+
+use datafusion::optimizer::AnalyzerRule;
+use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
+use datafusion::optimizer::analyzer::type_coercion::TypeCoercion;
+
+use super::upstream::{CheckSubqueries, MendCalls};
+use arithmetic::CheckArithmetic;
+use floats::WidenOperands;
+use intervals::CompareIntervals;
+
+/// In the order in which they run.
+pub fn rules() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
+    vec![
+        Arc::new(ResolveGroupingFunction::new()),
+        Arc::new(MendCalls),
+        Arc::new(WidenOperands),
+        Arc::new(TypeCoercion::new()),
+        Arc::new(CheckSubqueries),
+        Arc::new(CheckArithmetic),
+        Arc::new(CompareIntervals),
+    ]
+}

@@ -3,21 +3,12 @@
 //! DataFusion would turn both into nanoseconds, which end in 2262: too soon for `9999-12-31`. And
 //! it cannot compare times of day in different units.
 
-use std::sync::Arc;
-
-use arrow::array::{AsArray, Int64Array};
-use arrow::compute::try_binary;
-use arrow::datatypes::{DataType, TimeUnit, TimestampMicrosecondType};
-use arrow::error::ArrowError;
-use chrono::{DateTime, Datelike};
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::{ColumnarValue, Expr, ExprSchemable, Operator, ScalarUDF, cast};
+use datafusion::logical_expr::{Expr, ExprSchemable, Operator, cast};
 
-use crate::sql::functions::function;
-use crate::types::checked_cast;
-
-pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
+use crate::types::TIMESTAMP;
 
 pub fn keep_microseconds(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     use Operator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
@@ -59,27 +50,4 @@ pub fn keep_microseconds(mut expr: Expr, schema: &DFSchema) -> Result<Transforme
         }
     }
     Ok(Transformed::new_transformed(expr, changed))
-}
-
-/// `whole_months(from, to)`: how many months have passed in full, as ODBC's `TIMESTAMPDIFF` counts.
-pub fn whole_months() -> Arc<ScalarUDF> {
-    let months = |from: i64, to: i64| {
-        let parts = |micros| {
-            let time = DateTime::from_timestamp_micros(micros)?;
-            Some((i64::from(time.year()) * 12 + i64::from(time.month()), (time.day(), time.time())))
-        };
-        let beyond = || ArrowError::ComputeError("overflow: a time is past the calendar".into());
-        let (first, last) = parts(from.min(to)).zip(parts(from.max(to))).ok_or_else(beyond)?;
-        let months = last.0 - first.0 - i64::from(last.1 < first.1);
-        Ok(if from <= to { months } else { -months })
-    };
-    let body = move |values: &[ColumnarValue]| {
-        let times = ColumnarValue::values_to_arrays(values)?;
-        let (from, to) =
-            (checked_cast(&times[0], &TIMESTAMP)?, checked_cast(&times[1], &TIMESTAMP)?);
-        let [from, to] = [&from, &to].map(AsArray::as_primitive::<TimestampMicrosecondType>);
-        let counts: Int64Array = try_binary(from, to, months)?;
-        Ok(ColumnarValue::Array(Arc::new(counts)))
-    };
-    function("whole_months", 2, |_| Ok(DataType::Int64), body)
 }

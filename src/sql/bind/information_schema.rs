@@ -1,6 +1,5 @@
 //! `information_schema`, built from the listing when a query scans it.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{
@@ -9,40 +8,34 @@ use arrow::array::{
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{MemTable, Session, TableProvider};
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::Binder;
 use super::listing::{ListedColumn, ListedTable, Listing};
-use crate::error::Result;
+use crate::error::{Result, error};
+use crate::sql::context::{QueryContext, SnapshotRef};
 use crate::sql::system::{batch_of, can_run_in_scan, compile, matching};
 use crate::types::wire::{precision_and_scale, type_name};
 
-pub const SCHEMA: &str = "information_schema";
-pub const NAMES: [&str; 7] = [
-    "columns",
-    "key_column_usage",
-    "referential_constraints",
-    "schemata",
-    "table_constraints",
-    "tables",
-    "views",
-];
-
+#[derive(Debug)]
 pub struct InformationTable {
-    binder: Binder,
     name: &'static str,
-    snapshot: i64,
+    snapshot: SnapshotRef,
     schema: SchemaRef,
 }
 
 impl InformationTable {
-    pub fn new(binder: &Binder, name: &'static str, snapshot: i64) -> Result<Self> {
-        Ok(Self { binder: binder.clone(), name, snapshot, schema: schema(name)? })
+    pub fn new(name: &'static str, snapshot: SnapshotRef) -> Result<Self> {
+        Ok(Self { name, snapshot, schema: schema(name)? })
     }
 
     async fn read(&self, session: &dyn Session, filters: &[Expr]) -> Result<Vec<RecordBatch>> {
-        let listing = Listing::read(&self.binder, self.snapshot).await?;
+        let state = session.as_any().downcast_ref::<SessionState>();
+        let state = state.ok_or_else(|| error!(Internal, "a listing has no planner for views"))?;
+        let binder = Binder::new(QueryContext::of(session)?, state.clone());
+        let listing = Listing::read(binder, self.snapshot).await?;
         let catalog = listing.catalog();
         let mut tables = listing.tables();
         // Only the tables that the filters leave have their columns read, or their views planned.
@@ -184,12 +177,6 @@ impl ColumnRows {
             ("numeric_scale", Arc::new(self.scale.finish())),
             ("column_comment", Arc::new(self.comment.finish())),
         ])
-    }
-}
-
-impl fmt::Debug for InformationTable {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{SCHEMA}.{}", self.name)
     }
 }
 

@@ -5,17 +5,19 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
 
-use super::table_names::{BuiltIn, Target};
-use super::{Binder, Bound, information_schema};
+use super::table_names::{BuiltIn, INFORMATION_SCHEMA, Target, find};
+use super::{Binder, Bound};
 use crate::catalog::namespace::{Namespace, Relation, RelationKind};
 use crate::catalog::{CatalogState, Rows, arrow_schema, column_trees};
 use crate::error::{ErrorKind, Result};
 use crate::format::tables::{COLUMN, COLUMN_TAG};
+use crate::sql::context::SnapshotRef;
 use crate::types::LakeType;
 use crate::types::wire::plain_type;
 
 pub struct Listing {
     binder: Binder,
+    at: SnapshotRef,
     namespace: Arc<Namespace>,
 }
 
@@ -50,17 +52,17 @@ enum Source {
 }
 
 impl Listing {
-    pub async fn read(binder: &Binder, snapshot: i64) -> Result<Self> {
-        Ok(Self { binder: binder.clone(), namespace: binder.catalog.namespace(snapshot).await? })
+    pub async fn read(binder: Binder, at: SnapshotRef) -> Result<Self> {
+        Ok(Self { namespace: binder.context.namespace(at).await?, binder, at })
     }
 
     pub fn catalog(&self) -> &str {
-        &self.binder.engine.options.name
+        &self.binder.context.server.catalog_name
     }
 
     /// In order of name.
     pub fn schemas(&self) -> Vec<&str> {
-        let own = [self.binder.engine.options.metadata_schema.as_str(), information_schema::SCHEMA];
+        let own = [self.binder.context.server.metadata_schema.as_str(), INFORMATION_SCHEMA];
         let own = own.into_iter().filter(|name| self.namespace.find_schema(name).is_none());
         let mut names: Vec<_> =
             self.namespace.schemas.iter().map(|s| s.name.as_str()).chain(own).collect();
@@ -77,7 +79,7 @@ impl Listing {
             target: Target::Lake(relation),
         });
         let own = BuiltIn::all().map(|built_in| ListedTable {
-            schema: built_in.schema(&self.binder.engine.options),
+            schema: built_in.schema(&self.binder.context.server),
             name: built_in.name(),
             target: Target::BuiltIn(built_in),
         });
@@ -89,7 +91,7 @@ impl Listing {
 
     /// The columns of each table in turn. A view that cannot be planned has none.
     pub async fn columns(&self, tables: &[ListedTable<'_>]) -> Result<Columns> {
-        let (catalog, snapshot) = (&self.binder.catalog, self.namespace.snapshot);
+        let (catalog, snapshot) = (&self.binder.context.catalog, self.namespace.snapshot);
         let mut ids: Vec<i64> = tables.iter().filter_map(|t| Some(t.lake_table()?.id)).collect();
         ids.sort_unstable();
         let rows =
@@ -113,7 +115,7 @@ impl Listing {
 
     /// As [`Self::columns`], for one name, and with the reason if a view cannot be planned.
     pub async fn describe(&self, name: &[String]) -> Result<Vec<ListedColumn>> {
-        let target = self.binder.find(name, &self.namespace)?;
+        let target = find(&self.binder, name, &self.namespace)?;
         let table = ListedTable { schema: "", name: "", target };
         match table.lake_table() {
             Some(_) => self.columns(&[table]).await?.next().unwrap_or(Ok(Vec::new())),
@@ -122,23 +124,23 @@ impl Listing {
     }
 
     async fn planned_columns(&self, target: Target<'_>) -> Result<Vec<ListedColumn>> {
-        let bound = match target {
-            Target::BuiltIn(BuiltIn::Stored(table)) => return columns_of(arrow_schema(table)),
-            Target::BuiltIn(built_in) => self.binder.built_in(built_in, None).await?,
-            Target::Lake(relation) => self.binder.relation(&self.namespace, relation).await?,
-        };
-        self.binder.columns_of(bound)
+        match target {
+            Target::BuiltIn(BuiltIn::Stored(table)) => columns_of(arrow_schema(table)),
+            _ => describe_bound(
+                &self.binder,
+                self.binder.plan_target(target, &self.namespace, self.at).await?,
+            ),
+        }
     }
 }
 
-impl Binder {
-    pub fn columns_of(&self, bound: Bound) -> Result<Vec<ListedColumn>> {
-        let mut columns = columns_of(self.analyzed(bound.plan)?.schema().as_arrow())?;
-        for (column, own) in columns.iter_mut().zip(bound.columns.iter()) {
-            (column.name, column.lake_type) = (own.label.clone(), own.lake_type.clone());
-        }
-        Ok(columns)
+/// With the types that they have on the wire.
+pub fn describe_bound(binder: &Binder, bound: Bound) -> Result<Vec<ListedColumn>> {
+    let mut columns = columns_of(binder.analyzed(bound.plan)?.schema().as_arrow())?;
+    for (column, own) in columns.iter_mut().zip(bound.columns.iter()) {
+        (column.name, column.lake_type) = (own.label.clone(), own.lake_type.clone());
     }
+    Ok(columns)
 }
 
 impl Columns {

@@ -1,14 +1,18 @@
-//! Binds the tables that a statement names, each at its snapshot, and makes the logical plan.
+//! Finds the tables that a statement names, each at its snapshot, and makes the logical plan.
 //!
-//! Reading the catalog is asynchronous and DataFusion's planner is not, so binding comes first.
+//! Reading the catalog is asynchronous and DataFusion's planner is not. So for
+//! `SELECT * FROM orders AT (VERSION => 7) JOIN top_customers USING (id)` the binder first looks up
+//! both names, planning the view `top_customers` in turn. With their columns known it has the query
+//! [resolved](super::resolve), and only then calls the planner, which can see nothing else.
 
 mod information_schema;
 pub mod listing;
 pub mod parameters;
-pub mod planner_context;
+mod planner_context;
 mod planner_hooks;
-pub mod table_functions;
-pub mod table_names;
+mod table_functions;
+mod table_names;
+mod tables;
 pub mod time_travel;
 mod views;
 
@@ -26,34 +30,42 @@ use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, TableFactor, Visit, Visitor};
 use futures::future::BoxFuture;
 
-use super::parse::{name_parts, parse_query};
+use super::context::{QueryContext, SnapshotRef};
+use super::parse::parse_query;
 use super::resolve::{OutputColumn, resolve};
-use super::system::{CatalogTable, catalog_views, in_memory};
+use super::system::LakeTableProvider;
 use super::thread_safe::ThreadSafe;
-use crate::catalog::namespace::{Namespace, Relation, RelationKind};
-use crate::catalog::{CatalogState, is_versioned};
-use crate::engine::{Engine, Settings};
-use crate::error::{Result, bail};
-use crate::lake::{LakeTable, Selection};
+use crate::catalog::namespace::Namespace;
+use crate::error::Result;
 use crate::types::LakeType;
-use information_schema::InformationTable;
-use planner_context::{Context, Relations, Scope};
-use table_names::{BuiltIn, Target};
+use planner_context::{Planning, Relations};
+use table_names::Target;
 
 /// Everything that one statement is planned against.
 #[derive(Clone)]
 pub struct Binder {
-    pub engine: Arc<Engine>,
-    pub catalog: CatalogState,
+    pub context: Arc<QueryContext>,
     pub state: ThreadSafe<SessionState>,
-    pub user: Arc<str>,
-    pub settings: Settings,
     /// `None` while a statement is prepared and its values are not known yet.
     pub parameters: Option<Arc<[ScalarValue]>>,
     /// Until then, the types that some of them are taken to have.
     pub parameter_hints: Vec<Option<DataType>>,
+    /// Where a bare name is looked for, and when: as the session says, or as the view that is open.
+    schema: Option<String>,
+    snapshot: SnapshotRef,
     /// How many views are being planned around this statement.
-    pub view_depth: usize,
+    view_depth: usize,
+}
+
+/// What one SQL text may use beyond the engine's own functions.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Extras {
+    #[default]
+    None,
+    /// A view that DuckDB stored: the functions of its translation, and DuckDB's `/`.
+    LakeView,
+    /// A `ducklake.*` view: the lookups at its snapshot.
+    CatalogView(SnapshotRef),
 }
 
 /// A table or a query, planned.
@@ -67,7 +79,7 @@ pub struct Bound {
 
 impl Bound {
     /// For a plan whose columns have no other spellings or types than its own.
-    pub fn of(plan: LogicalPlan) -> Self {
+    fn of(plan: LogicalPlan) -> Self {
         let columns = plan.schema().fields().iter().map(|field| OutputColumn {
             label: field.name().clone(),
             planned: field.name().clone(),
@@ -75,20 +87,34 @@ impl Bound {
         });
         Self { columns: columns.collect(), path: Vec::new(), plan }
     }
-}
 
-/// DataFusion takes two scans of one name to be the same, so `name` must tell sources apart.
-pub fn scan(name: String, provider: Arc<dyn TableProvider>) -> Result<LogicalPlan> {
-    let source = provider_as_source(provider);
-    Ok(LogicalPlanBuilder::scan(TableReference::bare(name), source, None)?.build()?)
+    /// DataFusion takes two scans of one name to be the same, so `name` must tell sources apart.
+    pub fn scan(name: String, provider: Arc<dyn TableProvider>) -> Result<Self> {
+        let source = provider_as_source(provider);
+        Ok(Self::of(LogicalPlanBuilder::scan(TableReference::bare(name), source, None)?.build()?))
+    }
+
+    fn lake_table(name: &str, table: LakeTableProvider) -> Result<Self> {
+        let stored = table.columns().clone();
+        let mut bound = Self::scan(format!("{name} {table}"), Arc::new(table))?;
+        for (column, own) in Arc::make_mut(&mut bound.columns).iter_mut().zip(stored.iter()) {
+            (column.label, column.lake_type) = (own.name.clone(), LakeType::of(own));
+        }
+        Ok(bound)
+    }
 }
 
 impl Binder {
-    /// The session's snapshot.
-    pub async fn snapshot(&self) -> Result<i64> {
-        match self.settings.snapshot {
-            Some(snapshot) => self.catalog.check_snapshot(snapshot).await,
-            None => Ok(self.catalog.head().current_snapshot()),
+    /// `context` must be attached to `state`.
+    pub fn new(context: Arc<QueryContext>, state: SessionState) -> Self {
+        Self {
+            schema: context.session.settings.schema.clone(),
+            context,
+            state: ThreadSafe::new(state),
+            parameters: None,
+            parameter_hints: Vec::new(),
+            snapshot: SnapshotRef::Session,
+            view_depth: 0,
         }
     }
 
@@ -96,25 +122,25 @@ impl Binder {
     pub fn plan_statement(
         &self,
         statement: ast::Statement,
-        scope: Scope,
+        extras: Extras,
     ) -> BoxFuture<'_, Result<Bound>> {
         Box::pin(async move {
             let mut relations = Relations::default();
             for factor in table_references(&statement) {
                 if let Entry::Vacant(slot) = relations.0.entry(factor) {
-                    let bound = self.bind(slot.key()).await;
+                    let bound = tables::bind(self, slot.key()).await;
                     slot.insert(bound);
                 }
             }
-            self.plan_bound(statement, scope, relations)
+            self.plan_bound(statement, extras, relations)
         })
     }
 
     /// Plans SQL of our own, in which each table is whatever `relation` gives for its name.
-    pub fn plan_template(
+    fn plan_template(
         &self,
         sql: &str,
-        scope: Scope,
+        extras: Extras,
         relation: impl Fn(&str) -> Result<Bound>,
     ) -> Result<Bound> {
         let statement = parse_query(sql, |_| Ok(()))?;
@@ -123,7 +149,20 @@ impl Binder {
             (factor, relation(&name).map(|bound| Bound { path: vec![name], ..bound }))
         };
         let relations = Relations(table_references(&statement).into_iter().map(bind).collect());
-        self.plan_bound(statement, scope, relations)
+        self.plan_bound(statement, extras, relations)
+    }
+
+    /// Plans a table or view that a listing has found in `namespace`, which is that of `at`.
+    async fn plan_target(
+        &self,
+        target: Target<'_>,
+        namespace: &Namespace,
+        at: SnapshotRef,
+    ) -> Result<Bound> {
+        match target {
+            Target::BuiltIn(own) => tables::built_in(self, own, None),
+            Target::Lake(own) => tables::relation(self, namespace, own, at).await,
+        }
     }
 
     /// The plan with its types settled.
@@ -131,7 +170,7 @@ impl Binder {
         Ok(self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {})?)
     }
 
-    pub fn planner_context(&self) -> PlannerContext {
+    fn planner_context(&self) -> PlannerContext {
         let types = match &self.parameters {
             Some(values) => values.iter().map(|value| Some(value.data_type())).collect(),
             None => self.parameter_hints.clone(),
@@ -143,10 +182,10 @@ impl Binder {
     fn plan_bound(
         &self,
         mut statement: ast::Statement,
-        scope: Scope,
+        extras: Extras,
         relations: Relations,
     ) -> Result<Bound> {
-        let context = Context::new(self, scope, relations);
+        let context = Planning::new(self, extras, relations);
         let columns = resolve(&mut statement, &context)?;
         let explains = matches!(statement, ast::Statement::Explain { .. });
         let plan = SqlToRel::new(&context)
@@ -160,113 +199,6 @@ impl Binder {
             return Ok(Bound::of(plan));
         }
         Ok(Bound { plan, path: Vec::new(), columns: columns.into() })
-    }
-
-    async fn bind(&self, factor: &TableFactor) -> Result<Bound> {
-        let TableFactor::Table { name, args, version, .. } = factor else {
-            bail!(Internal, "{factor} is not a table");
-        };
-        let name = name_parts(name)?;
-        let at = match version {
-            Some(version) => self.snapshot_of_clause(version).await?,
-            None => None,
-        };
-        if let Some(arguments) = args {
-            return self.table_function(&name.join("."), &arguments.args, at).await;
-        }
-        if let Some(table) = self.find_stored(&name) {
-            return self.built_in(BuiltIn::Stored(table), at).await;
-        }
-        // The stored tables take no notice of the session's snapshot, even if it has expired.
-        let snapshot =
-            at.or(self.settings.snapshot).unwrap_or(self.catalog.head().current_snapshot());
-        let namespace = self.catalog.namespace(snapshot).await?;
-        let target = self.find(&name, &namespace);
-        if !matches!(target, Ok(Target::BuiltIn(BuiltIn::Stored(_)))) {
-            self.catalog.check_snapshot(snapshot).await?;
-        }
-        match target? {
-            Target::BuiltIn(built_in) => self.built_in(built_in, at).await,
-            Target::Lake(relation) => self.relation(&namespace, relation).await,
-        }
-    }
-
-    /// `at` is the snapshot that an `AT` clause gave.
-    pub async fn built_in(&self, built_in: BuiltIn, at: Option<i64>) -> Result<Bound> {
-        let path = self.qualified(built_in.schema(&self.engine.options), built_in.name());
-        let name = path.join(".");
-        let snapshot = async || if let Some(at) = at { Ok(at) } else { self.snapshot().await };
-        let bound = match built_in {
-            BuiltIn::Stored(table) if at.is_none() => Bound::of(scan(
-                table.name.into(),
-                Arc::new(CatalogTable::new(&self.catalog, table, None)),
-            )?),
-            BuiltIn::Stored(table) if !is_versioned(table) => bail!(
-                Invalid,
-                "AT cannot apply to {}, whose rows have no versions; filter it, or join it to a \
-                 table that has them",
-                table.name
-            ),
-            BuiltIn::Stored(table) => {
-                let provider = Arc::new(CatalogTable::new(&self.catalog, table, at));
-                Bound::of(scan(format!("{}@{}", table.name, snapshot().await?), provider)?)
-            }
-            BuiltIn::CatalogView("queries") if at.is_some() => {
-                bail!(Invalid, "AT cannot apply to {name}")
-            }
-            BuiltIn::CatalogView("queries") => Bound::of(scan(
-                "queries()".into(),
-                in_memory(self.engine.queries.of_user(&self.user)?)?,
-            )?),
-            BuiltIn::CatalogView(view) => {
-                catalog_views::plan(self, view, snapshot().await?).await?
-            }
-            BuiltIn::Information(table) => {
-                let snapshot = snapshot().await?;
-                Bound::of(scan(
-                    format!("{name}@{snapshot}"),
-                    Arc::new(InformationTable::new(self, table, snapshot)?),
-                )?)
-            }
-        };
-        Ok(Bound { path, ..bound })
-    }
-
-    pub async fn relation(&self, namespace: &Arc<Namespace>, relation: &Relation) -> Result<Bound> {
-        let bound = match &relation.kind {
-            RelationKind::Table(_) => {
-                let selection = Selection::At(namespace.snapshot);
-                self.scan_lake(self.lake_table(namespace, relation, selection).await?)?
-            }
-            RelationKind::View(text) => self.plan_view(namespace, relation, text).await?,
-        };
-        Ok(Bound {
-            path: self.qualified(&namespace.schema_of(relation).name, &relation.name),
-            ..bound
-        })
-    }
-
-    pub async fn lake_table(
-        &self,
-        namespace: &Arc<Namespace>,
-        relation: &Relation,
-        selection: Selection,
-    ) -> Result<LakeTable> {
-        self.engine.log_losses(&self.catalog).await;
-        LakeTable::open(&self.catalog, &self.engine.storage, namespace, relation, selection).await
-    }
-
-    pub fn scan_lake(&self, table: LakeTable) -> Result<Bound> {
-        let own = table.columns.clone();
-        let mut bound = Bound::of(scan(format!("{table:?} #{}", table.id), Arc::new(table))?);
-        for (column, own) in Arc::make_mut(&mut bound.columns).iter_mut().zip(own.iter()) {
-            (column.label, column.lake_type) = (own.name.clone(), LakeType::of(own));
-        }
-        Ok(bound)
-    }
-
-    fn qualified(&self, schema: &str, table: &str) -> Vec<String> {
-        [&self.engine.options.name, schema, table].map(str::to_owned).into()
     }
 }
 

@@ -16,17 +16,13 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::time_travel::{Moment, at_clause};
 use crate::error::{Result, bail, error};
+use crate::sql::parse::parameter_index;
 use crate::types::wire::{plain_type, type_name};
 use crate::types::{UTC, checked_cast};
 
 /// Each row runs the statement once.
 pub const MAX_ROWS: usize = 1000;
 const MAX_GUESSES: usize = 8;
-
-/// Counts from zero.
-pub fn index(placeholder: &str) -> Option<usize> {
-    placeholder.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)
-}
 
 /// What each parameter is compared with or stands for, where that tells its type.
 #[derive(Clone, Debug, Default)]
@@ -110,7 +106,7 @@ impl ExpectedTypes {
                     {
                         for operand in [&binary.left, &binary.right] {
                             if let Expr::Placeholder(parameter) = operand.as_ref() {
-                                self.guessed.extend(index(&parameter.id));
+                                self.guessed.extend(parameter_index(&parameter.id));
                             }
                         }
                     }
@@ -159,7 +155,7 @@ impl ExpectedTypes {
         for alternative in alternatives {
             if let Expr::Placeholder(parameter) = alternative {
                 self.learn(&parameter.id, &data_type);
-                self.guessed.extend(index(&parameter.id));
+                self.guessed.extend(parameter_index(&parameter.id));
             }
         }
     }
@@ -167,7 +163,8 @@ impl ExpectedTypes {
     fn learn(&mut self, name: &str, data_type: &DataType) {
         // JDBC narrows a number to the advertised type without a word.
         let data_type = if data_type.is_integer() { &DataType::Int64 } else { data_type };
-        if let Some(slot @ None) = index(name).and_then(|index| self.types.get_mut(index)) {
+        if let Some(slot @ None) = parameter_index(name).and_then(|index| self.types.get_mut(index))
+        {
             *slot = plain_type(data_type).ok().filter(|_| !data_type.is_null());
         }
     }

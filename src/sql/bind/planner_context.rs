@@ -6,7 +6,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::{Result, ScalarValue, TableReference};
+use datafusion::common::{Result, TableReference};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
@@ -15,64 +15,41 @@ use datafusion::logical_expr::planner::{
     RelationPlanning, TypePlanner,
 };
 use datafusion::logical_expr::{
-    AggregateUDF, ColumnarValue, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, Volatility,
-    WindowUDF,
+    AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, Volatility, WindowUDF,
 };
 use datafusion::sql::sqlparser::ast::TableFactor;
 
 use super::planner_hooks::{Expressions, Types};
-use super::table_names::DEFAULT_SCHEMA;
-use super::{Binder, Bound};
+use super::{Binder, Bound, Extras};
 use crate::error::error;
-use crate::sql::functions::function;
+use crate::sql::functions::{ContextCall, view_function};
 use crate::sql::resolve::{Environment, TableColumns};
-
-/// What one SQL text may use beyond the engine's own functions.
-#[derive(Default)]
-pub struct Scope {
-    pub functions: HashMap<&'static str, Arc<ScalarUDF>>,
-    pub float_division: bool,
-}
 
 /// By table reference less its alias. An error counts only if no `WITH` query has the name.
 #[derive(Debug, Default)]
 pub struct Relations(pub HashMap<TableFactor, crate::error::Result<Bound>>);
 
-pub struct Context<'a> {
+pub struct Planning<'a> {
     binder: &'a Binder,
-    scope: Scope,
+    extras: Extras,
     relations: Arc<Relations>,
     expression_planners: Vec<Arc<dyn ExprPlanner>>,
     relation_planners: [Arc<dyn RelationPlanner>; 1],
 }
 
-impl<'a> Context<'a> {
-    pub fn new(binder: &'a Binder, scope: Scope, relations: Relations) -> Self {
+impl<'a> Planning<'a> {
+    pub fn new(binder: &'a Binder, extras: Extras, relations: Relations) -> Self {
         let own: Arc<dyn ExprPlanner> =
-            Arc::new(Expressions { float_division: scope.float_division });
+            Arc::new(Expressions { float_division: extras == Extras::LakeView });
         let expression_planners = [&[own], binder.state.expr_planners()].concat();
         let relations = Arc::new(relations);
         Self {
             binder,
-            scope,
+            extras,
             expression_planners,
             relation_planners: [relations.clone()],
             relations,
         }
-    }
-
-    fn session_value(&self, name: &str) -> Option<ScalarValue> {
-        let Binder { engine, settings, catalog, user, .. } = self.binder;
-        Some(match name {
-            "current_catalog" | "current_database" => engine.options.name.as_str().into(),
-            "current_schema" => settings.schema.as_deref().unwrap_or(DEFAULT_SCHEMA).into(),
-            "current_snapshot" => {
-                settings.snapshot.unwrap_or(catalog.head().current_snapshot()).into()
-            }
-            "current_user" | "session_user" => user.as_ref().into(),
-            "version" => concat!("Lakeflight ", env!("CARGO_PKG_VERSION")).into(),
-            _ => return None,
-        })
     }
 }
 
@@ -84,7 +61,7 @@ impl Relations {
     }
 }
 
-impl Environment for Context<'_> {
+impl Environment for Planning<'_> {
     fn table(&self, reference: &TableFactor) -> crate::error::Result<TableColumns> {
         let Bound { path, columns, .. } = self.relations.get(reference)?;
         Ok(TableColumns { path: path.clone(), columns: columns.clone() })
@@ -132,7 +109,7 @@ impl RelationPlanner for Relations {
     }
 }
 
-impl ContextProvider for Context<'_> {
+impl ContextProvider for Planning<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
         Err(error!(Unsupported, "write SELECT * FROM {name}").into())
     }
@@ -154,16 +131,13 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        if let Some(value) = self.session_value(name) {
-            let data_type = value.data_type();
-            let body = move |_: &[ColumnarValue]| Ok(ColumnarValue::Scalar(value.clone()));
-            return Some(function(name, 0, move |_| Ok(data_type.clone()), body));
-        }
-        self.scope
-            .functions
-            .get(name)
-            .or_else(|| self.binder.state.scalar_functions().get(name))
-            .cloned()
+        let extra = match self.extras {
+            Extras::None => None,
+            Extras::LakeView => view_function(name),
+            Extras::CatalogView(at) => ContextCall::of_catalog_view(name, at),
+        };
+        let built_in = || self.binder.state.scalar_functions().get(name).cloned();
+        extra.or_else(|| ContextCall::of_session(name)).or_else(built_in)
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {

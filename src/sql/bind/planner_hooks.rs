@@ -8,8 +8,7 @@ use datafusion::logical_expr::planner::{
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, cast};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, TimezoneInfo};
 
-use crate::sql::analyze::times::TIMESTAMP;
-use crate::types::UTC;
+use crate::types::{TIMESTAMP, UTC};
 
 /// Times are microseconds, as in the lake; nanoseconds would end in the year 2262.
 #[derive(Debug)]

@@ -12,10 +12,12 @@ use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, TableVersion,
 };
 
-use super::Binder;
-use super::planner_context::{Context, Relations, Scope};
+use super::planner_context::{Planning, Relations};
+use super::{Binder, Extras};
 use crate::catalog::CatalogState;
 use crate::error::{Result, bail, error};
+use crate::sql::parse::parameter_index;
+use crate::sql::system::in_context;
 use crate::types::UTC;
 
 pub enum Moment {
@@ -23,59 +25,56 @@ pub enum Moment {
     Timestamp,
 }
 
-impl Binder {
-    /// `None` if it waits for a parameter.
-    pub async fn snapshot_of_clause(&self, clause: &TableVersion) -> Result<Option<i64>> {
-        let Some((moment, expr)) = at_clause(clause) else {
-            bail!(
-                Invalid,
-                "{clause} is not supported; write AT (VERSION => 7) or AT (TIMESTAMP => '2026-01-01')"
-            );
-        };
-        match self.constant(expr)? {
-            Some(value) => Ok(Some(snapshot_of(&self.catalog, Some(moment), value).await?)),
-            None => Ok(None),
-        }
+/// `None` if it waits for a parameter.
+pub async fn snapshot_of_clause(binder: &Binder, clause: &TableVersion) -> Result<Option<i64>> {
+    let Some((moment, expr)) = at_clause(clause) else {
+        bail!(
+            Invalid,
+            "{clause} is not supported; write AT (VERSION => 7) or AT (TIMESTAMP => '2026-01-01')"
+        );
+    };
+    match constant(binder, expr).await? {
+        Some(value) => Ok(Some(snapshot_of(&binder.context.catalog, Some(moment), value).await?)),
+        None => Ok(None),
     }
+}
 
-    /// The value of an expression that reads no table; `None` if it waits for a parameter.
-    pub fn constant(&self, sql: &Expr) -> Result<Option<ScalarValue>> {
-        let nothing = DFSchema::empty();
-        let context = Context::new(self, Scope::default(), Relations::default());
-        let planned =
-            SqlToRel::new(&context).sql_to_expr(sql.clone(), &nothing, &mut self.planner_context());
-        let planned = planned.map_err(|_| error!(Invalid, "{sql} is not a constant"))?;
-        let mut waits = false;
-        let filled = planned.transform_up(|expr| {
-            let logical_expr::Expr::Placeholder(parameter) = &expr else {
-                return Ok(Transformed::no(expr));
-            };
-            let value = self
-                .parameters
-                .as_ref()
-                .and_then(|all| all.get(super::parameters::index(&parameter.id)?));
-            waits |= value.is_none();
-            Ok(Transformed::yes(logical_expr::lit(value.cloned().unwrap_or(ScalarValue::Null))))
-        })?;
-        if waits {
-            return Ok(None);
-        }
-        let is_literal = matches!(filled.data, logical_expr::Expr::Literal(..));
-        let select = LogicalPlanBuilder::empty(true).project([filled.data])?.build()?;
-        // Only the optimizer knows the value of `now()`.
-        let select = if is_literal { select } else { self.state.optimize(&select)? };
-        let LogicalPlan::Projection(select) = select else {
-            bail!(Invalid, "{sql} is not a constant");
+/// The value of an expression that reads no table; `None` if it waits for a parameter.
+pub async fn constant(binder: &Binder, sql: &Expr) -> Result<Option<ScalarValue>> {
+    let nothing = DFSchema::empty();
+    let planned = {
+        let context = Planning::new(binder, Extras::None, Relations::default());
+        SqlToRel::new(&context).sql_to_expr(sql.clone(), &nothing, &mut binder.planner_context())
+    };
+    let planned = planned.map_err(|_| error!(Invalid, "{sql} is not a constant"))?;
+    let mut waits = false;
+    let filled = planned.transform_up(|expr| {
+        let logical_expr::Expr::Placeholder(parameter) = &expr else {
+            return Ok(Transformed::no(expr));
         };
-        let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-        let one_row =
-            RecordBatch::try_new_with_options(Arc::new(Schema::empty()), vec![], &one_row)?;
-        let value = self
-            .state
-            .create_physical_expr(select.expr[0].clone(), &nothing)?
-            .evaluate(&one_row)?;
-        Ok(Some(ScalarValue::try_from_array(&value.into_array(1)?, 0)?))
+        let value =
+            binder.parameters.as_ref().and_then(|all| all.get(parameter_index(&parameter.id)?));
+        waits |= value.is_none();
+        Ok(Transformed::yes(logical_expr::lit(value.cloned().unwrap_or(ScalarValue::Null))))
+    })?;
+    if waits {
+        return Ok(None);
     }
+    let is_literal = matches!(filled.data, logical_expr::Expr::Literal(..));
+    let select = LogicalPlanBuilder::empty(true).project([filled.data])?.build()?;
+    // Only the optimizer knows the value of `now()`.
+    let select = match is_literal {
+        true => select,
+        false => binder.state.optimize(&in_context(select, &binder.context).await?)?,
+    };
+    let LogicalPlan::Projection(select) = select else {
+        bail!(Invalid, "{sql} is not a constant");
+    };
+    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
+    let one_row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), vec![], &one_row)?;
+    let value =
+        binder.state.create_physical_expr(select.expr[0].clone(), &nothing)?.evaluate(&one_row)?;
+    Ok(Some(ScalarValue::try_from_array(&value.into_array(1)?, 0)?))
 }
 
 pub fn at_clause(clause: &TableVersion) -> Option<(Moment, &Expr)> {

@@ -9,10 +9,16 @@ use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
 
 use super::scalar::function;
 use crate::error::{Result, bail};
+use crate::metering::Lazy;
 use crate::sql::parse::duckdb_view::has_offset;
 use crate::types::checked_cast;
 
-pub fn view_functions() -> HashMap<&'static str, Arc<ScalarUDF>> {
+pub fn view_function(name: &str) -> Option<Arc<ScalarUDF>> {
+    static ALL: Lazy<HashMap<&str, Arc<ScalarUDF>>> = Lazy::new(view_functions);
+    ALL.get(name).cloned()
+}
+
+fn view_functions() -> HashMap<&'static str, Arc<ScalarUDF>> {
     HashMap::from([
         only("duckdb_text", "as text", |t| {
             let is_simple = matches!(t, DataType::Boolean | DataType::Date32 | DataType::Null);

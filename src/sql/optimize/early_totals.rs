@@ -130,7 +130,7 @@ fn totalling_scan(
     let owners = &table.key[..table.key.iter().position(|part| *part == "data_file_id")?];
     // The hot key answers a bare count(*) without a scan.
     let keeps_all =
-        scan.filters.is_empty() && provider.snapshot.is_none() && provider.owners.is_none();
+        scan.filters.is_empty() && provider.snapshot.is_none() && provider.live_at.is_none();
     let is_bare_count =
         keeps_all && needed.is_empty() && measures.iter().all(|measure| measure.column.is_none());
     // A filter that can fail makes the scan copy every column that it keeps.

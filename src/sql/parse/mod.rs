@@ -37,3 +37,8 @@ pub fn parse_name(text: &str) -> Result<Vec<String>> {
         Err(_) => Ok(text.split('.').map(str::to_owned).collect()),
     }
 }
+
+/// Which value `$1` and its like stand for, counted from zero.
+pub fn parameter_index(placeholder: &str) -> Option<usize> {
+    placeholder.strip_prefix('$')?.parse::<usize>().ok()?.checked_sub(1)
+}

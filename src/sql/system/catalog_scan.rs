@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, RecordBatchOptions};
+use arrow::array::{Array, AsArray, BooleanArray, Int64Array, RecordBatch, RecordBatchOptions};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{SortOptions, filter_record_batch};
 use arrow::datatypes::{Int64Type, Schema, SchemaRef};
@@ -23,26 +23,38 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder}
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
-use super::catalog_table::CatalogTable;
 use super::key_ranges::KeyPlan;
 use super::matching;
 use super::subtotals::Runs;
-use crate::catalog::{Held, Piece, visibility};
+use crate::catalog::{CatalogState, Held, Piece, visibility};
 use crate::error::{Result, bail};
 use crate::format::key::KeyRange;
-use crate::format::tables::SNAPSHOT;
+use crate::format::tables::{SNAPSHOT, Table};
 use crate::types::checked_cast;
 
 /// Fewer rows than this are not worth a partition of their own.
 const MIN_PARTITION_ROWS: usize = 32_768;
+/// The guess for a prefix that has not been read yet.
+const UNREAD_PREFIX_ROWS: usize = 1000;
 /// The planner's guess at a text value.
 const TEXT_BYTES: usize = 32;
 /// And at the files of a table.
 const RUN_ROWS: usize = 100;
 
+/// The rows of a stored table that a scan starts from.
+#[derive(Clone)]
+pub struct ScanSource {
+    pub catalog: CatalogState,
+    pub table: &'static Table,
+    /// Keeps only the row versions that are visible at this snapshot.
+    pub snapshot: Option<i64>,
+    /// Keeps only the rows whose first key part is one of these, which ascend.
+    pub owners: Option<Int64Array>,
+}
+
 /// Picks a scan's rows and columns out of a batch of the whole table.
 pub struct RowSelector {
-    pub source: CatalogTable,
+    pub source: ScanSource,
     /// The `outputs` projected columns, and then those that only filters need.
     pub columns: Vec<usize>,
     pub read: SchemaRef,
@@ -68,6 +80,21 @@ pub struct CatalogScan {
     ordering: Vec<PhysicalSortExpr>,
     limit: Option<usize>,
     metrics: ExecutionPlanMetricsSet,
+}
+
+impl ScanSource {
+    /// About how many rows lie in `ranges`.
+    pub fn estimate(&self, ranges: &[KeyRange], cached: &Held) -> usize {
+        let total =
+            self.catalog.head().hot.summary(self.table).map(|summary| summary.rows as usize);
+        match total {
+            _ if cached.is_complete() => cached.rows(),
+            Some(total) if ranges == [self.table.range(&[])] => total,
+            _ => {
+                (cached.rows() + UNREAD_PREFIX_ROWS * ranges.len()).min(total.unwrap_or(usize::MAX))
+            }
+        }
+    }
 }
 
 impl RowSelector {
@@ -160,14 +187,14 @@ impl CatalogScan {
     /// it goes instead.
     pub async fn hold(&self) -> Result<()> {
         if self.limit.is_none() && !self.cached.is_complete() {
-            let CatalogTable { catalog, table, .. } = &self.selector.source;
+            let ScanSource { catalog, table, .. } = &self.selector.source;
             let _ = self.loaded.set(catalog.hold(table, &self.ranges).await?);
         }
         Ok(())
     }
 
     fn batches(&self, partition: usize) -> BoxStream<'static, Result<RecordBatch>> {
-        let CatalogTable { catalog, table, .. } = self.selector.source.clone();
+        let ScanSource { catalog, table, .. } = self.selector.source.clone();
         let held = self.loaded.get().unwrap_or(&self.cached);
         let counter = |name| MetricBuilder::new(&self.metrics).counter(name, partition);
         let keys_read = counter("keys_read");
@@ -213,7 +240,7 @@ impl CatalogScan {
 
     /// The number of rows, where the cache or the hot key proves it.
     fn exact_rows(&self) -> Option<usize> {
-        let CatalogTable { catalog, table, .. } = &self.selector.source;
+        let ScanSource { catalog, table, .. } = &self.selector.source;
         let is_counted = catalog.head().hot.summary(table).is_some() && self.is_whole_table();
         let is_known = self.selector.keeps_all() && (self.cached.is_complete() || is_counted);
         is_known.then(|| self.rows_scanned.min(self.limit.unwrap_or(usize::MAX)))
@@ -267,7 +294,7 @@ impl DataSource for CatalogScan {
         let run_rows = if self.selector.runs.is_some() { RUN_ROWS } else { 1 };
         let guess = Precision::Inexact(self.rows_scanned.div_ceil(run_rows) / parts);
         statistics.num_rows = exact.map_or(guess, Precision::Exact);
-        let CatalogTable { catalog, table, .. } = &self.selector.source;
+        let ScanSource { catalog, table, .. } = &self.selector.source;
         // A commit records the greatest snapshot id in the hot key.
         let knows_newest = **table == SNAPSHOT
             && exact.is_some_and(|rows| rows > 0)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Int64Array, RecordBatch};
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -12,62 +12,59 @@ use datafusion::logical_expr::utils::conjunction;
 use datafusion::logical_expr::{Expr, Operator, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use super::catalog_scan::{CatalogScan, RowSelector};
+use super::catalog_scan::{CatalogScan, RowSelector, ScanSource};
 use super::key_ranges::{KeyPlan, plan_keys};
 use super::subtotals::{Output, Runs, Subtotal};
 use super::{batch_of, can_run_in_scan, compile, matching};
-use crate::catalog::{CatalogState, Held, arrow_schema};
-use crate::error::Result;
-use crate::format::key::KeyRange;
+use crate::catalog::{CatalogState, arrow_schema};
+use crate::error::{Result, error};
 use crate::format::tables::{self, Table};
 use crate::metering::Lazy;
-
-/// The guess for a prefix that has not been read yet.
-const UNREAD_PREFIX_ROWS: usize = 1000;
+use crate::sql::context::{QueryContext, SnapshotRef};
 
 #[derive(Clone, Debug)]
 pub struct CatalogTable {
-    pub catalog: CatalogState,
     pub table: &'static Table,
     /// Keeps only the row versions that are visible at this snapshot.
-    pub snapshot: Option<i64>,
-    /// Keeps only the rows whose first key part is one of these, which ascend.
-    pub owners: Option<Int64Array>,
+    pub snapshot: Option<SnapshotRef>,
+    /// Keeps only the rows of schemas, tables and views that exist at that snapshot.
+    pub live_at: Option<SnapshotRef>,
     /// Further columns, by name. If there are any, a row stands for a run of rows.
     pub subtotals: Vec<(String, Subtotal)>,
 }
 
 impl CatalogTable {
-    pub fn new(catalog: &CatalogState, table: &'static Table, snapshot: Option<i64>) -> Self {
-        Self { catalog: catalog.clone(), table, snapshot, owners: None, subtotals: Vec::new() }
+    pub fn new(table: &'static Table, snapshot: Option<SnapshotRef>) -> Self {
+        Self { table, snapshot, live_at: None, subtotals: Vec::new() }
+    }
+
+    /// The namespace of `live_at` must be loaded.
+    fn source(&self, session: &dyn Session) -> Result<ScanSource> {
+        let context = QueryContext::of(session)?;
+        let unloaded = || error!(Internal, "{} is scanned with no namespace", self.table.name);
+        let namespace =
+            self.live_at.map(|at| context.loaded_namespace(at).ok_or_else(unloaded)).transpose()?;
+        let owners = namespace.and_then(|namespace| match self.table.key[0] {
+            "schema_id" => Some(namespace.schema_ids.clone()),
+            "table_id" => Some(namespace.table_ids.clone()),
+            "view_id" => Some(namespace.view_ids.clone()),
+            _ => None,
+        });
+        let snapshot = self.snapshot.map(|at| context.snapshot_id(at));
+        Ok(ScanSource { catalog: context.catalog.clone(), table: self.table, snapshot, owners })
     }
 
     /// About how many rows a scan with these filters goes through.
     pub fn rows_scanned(&self, session: &dyn Session, filters: &[Expr]) -> Result<usize> {
-        let (keys, _) = self.narrow(session, filters)?;
-        Ok(self.estimate(&keys.ranges, &self.catalog.cached(&keys.ranges)?))
-    }
-
-    pub(super) fn estimate(&self, ranges: &[KeyRange], cached: &Held) -> usize {
-        let total =
-            self.catalog.head().hot.summary(self.table).map(|summary| summary.rows as usize);
-        match total {
-            _ if cached.is_complete() => cached.rows(),
-            Some(total) if ranges == [self.table.range(&[])] => total,
-            _ => {
-                (cached.rows() + UNREAD_PREFIX_ROWS * ranges.len()).min(total.unwrap_or(usize::MAX))
-            }
-        }
+        let (keys, source) = self.narrow(session, filters)?;
+        Ok(source.estimate(&keys.ranges, &source.catalog.cached(&keys.ranges)?))
     }
 
     /// A filter on the owner's id alone, such as on its name, is tried on the owners, not the rows.
-    fn narrow(
-        &self,
-        session: &dyn Session,
-        filters: &[Expr],
-    ) -> Result<(KeyPlan, Option<Int64Array>)> {
+    fn narrow(&self, session: &dyn Session, filters: &[Expr]) -> Result<(KeyPlan, ScanSource)> {
         let mut keys = plan_keys(self.table, filters);
-        let Some(mut owners) = self.owners.clone() else { return Ok((keys, None)) };
+        let source = self.source(session)?;
+        let Some(mut owners) = source.owners.clone() else { return Ok((keys, source)) };
         let id = self.table.key[0];
         let is_on_owner = |filter: &mut Expr| filter.column_refs().iter().all(|c| c.name == id);
         if keys.ranges == [self.table.range(&[])] {
@@ -79,7 +76,7 @@ impl CatalogTable {
             }
             keys.ranges = CatalogState::ranges_covering(self.table, owners.values());
         }
-        Ok((keys, Some(owners)))
+        Ok((keys, ScanSource { owners: Some(owners), ..source }))
     }
 
     fn runs(&self, projection: &[usize]) -> Result<Runs> {
@@ -104,7 +101,7 @@ impl CatalogTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> Result<CatalogScan> {
-        let (mut keys, owners) = self.narrow(session, filters)?;
+        let (mut keys, source) = self.narrow(session, filters)?;
         let schema = query_schema(self.table);
         let filters = std::mem::take(&mut keys.residual);
         let runs = (!self.subtotals.is_empty()).then(|| self.runs(&projection)).transpose()?;
@@ -123,7 +120,7 @@ impl CatalogTable {
             filters.into_iter().map(|filter| compile(session, filter, &read)).collect::<Result<_>>()
         };
         let selector = RowSelector {
-            source: Self { owners, ..self.clone() },
+            source,
             columns,
             read: Arc::new(read.clone()),
             outputs: projection.len(),

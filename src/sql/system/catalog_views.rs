@@ -3,20 +3,11 @@
 //! In that SQL a stored table has only its visible rows, and only those of tables, views and
 //! schemas that exist then. That keeps orphans and RockLake's placeholders out.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
-
-use arrow::array::Int64Array;
-
 use super::catalog_table::CatalogTable;
-use super::lookups::lookups;
-use crate::catalog::is_versioned;
-use crate::catalog::namespace::Namespace;
+use crate::catalog::{Head, is_versioned};
 use crate::error::{Result, error};
 use crate::format::tables::{self, Table};
-use crate::sql::bind::Bound;
-use crate::sql::bind::planner_context::Scope;
-use crate::sql::bind::{Binder, scan};
+use crate::sql::context::SnapshotRef;
 
 pub const NAMES: [&str; 9] = [
     "columns",
@@ -34,45 +25,24 @@ const OWNER: &str = "schema_name_of(r.table_id) AS schema_name, name_of(r.table_
 const COMMENTS: &str =
     "(SELECT object_id, max(value) AS comment FROM ducklake_tag WHERE key = 'comment' GROUP BY 1)";
 
-pub async fn plan(binder: &Binder, name: &str, snapshot: i64) -> Result<Bound> {
-    let namespace = binder.catalog.namespace(snapshot).await?;
-    let warnings = match name {
-        "tables" => crate::lake::losses::find_losses(&binder.catalog, snapshot).await?,
-        _ => BTreeMap::new(),
-    };
-    let scope = Scope { functions: lookups(&namespace, warnings), ..Scope::default() };
-    binder.plan_template(&text(binder, name, snapshot), scope, |name| {
-        let table = tables::specified().iter().find(|table| table.name == name);
-        let table = table.ok_or_else(|| error!(Internal, "a view reads {name}"))?;
-        let provider = CatalogTable {
-            owners: owners(table, &namespace),
-            ..CatalogTable::new(&binder.catalog, table, is_versioned(table).then_some(snapshot))
-        };
-        scan(format!("{name}@{snapshot} live"), Arc::new(provider)).map(Bound::of)
+/// The provider for a table that the SQL names.
+pub fn stored_table(name: &str, at: SnapshotRef) -> Result<CatalogTable> {
+    let table = tables::specified().iter().find(|table| table.name == name);
+    let table = table.ok_or_else(|| error!(Internal, "a view reads {name}"))?;
+    Ok(CatalogTable {
+        live_at: Some(at),
+        ..CatalogTable::new(table, is_versioned(table).then_some(at))
     })
 }
 
-fn owners(table: &Table, namespace: &Namespace) -> Option<Int64Array> {
-    let with_kind = |is_table| {
-        let relations = namespace.relations.iter();
-        relations.filter(move |r| r.table_path().is_some() == is_table).map(|r| r.id).collect()
-    };
-    match table.key[0] {
-        "table_id" => Some(with_kind(true)),
-        "view_id" => Some(with_kind(false)),
-        "schema_id" => Some(namespace.schemas.iter().map(|schema| schema.id).collect()),
-        _ => None,
-    }
-}
-
-fn text(binder: &Binder, name: &str, snapshot: i64) -> String {
-    let head = binder.catalog.head();
-    let columns = match !head.capabilities().single_versions {
-        true => {
+/// The SQL of any of them but `queries`.
+pub fn text(name: &str, head: &Head) -> String {
+    let columns = match head.capabilities().single_versions {
+        true => "ducklake_column",
+        false => {
             "(SELECT * FROM ducklake_column QUALIFY row_number()
               OVER (PARTITION BY table_id, column_id ORDER BY begin_snapshot DESC) = 1)"
         }
-        false => "ducklake_column",
     };
     let files = |table: &Table| {
         let columns = table.columns.iter().filter_map(|column| match column.name {
@@ -83,12 +53,11 @@ fn text(binder: &Binder, name: &str, snapshot: i64) -> String {
         format!("SELECT {OWNER}, {} FROM {} r", columns.collect::<Vec<_>>().join(", "), table.name)
     };
     match name {
-        "snapshots" => format!(
+        "snapshots" => String::from(
             "SELECT r.*, changes_made, author, commit_message, commit_extra_info
              FROM ducklake_snapshot r LEFT JOIN ducklake_snapshot_changes c ON c.snapshot_id = r.snapshot_id
-             WHERE r.snapshot_id BETWEEN {} AND {snapshot}",
-            head.retention_floor()
-        ),
+             WHERE r.snapshot_id BETWEEN oldest_snapshot() AND viewed_snapshot()",
+),
         "schemas" => format!(
             "SELECT schema_id, schema_uuid, begin_snapshot, end_snapshot, schema_name,
                     path_of(schema_id) AS path, comment

@@ -1,5 +1,6 @@
 //! A table of the lake as a DataFusion table provider.
 
+use std::fmt;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -9,14 +10,85 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 
-use crate::lake::LakeTable;
+use crate::error::{Result, bail};
 use crate::lake::scan::plan_scan;
+use crate::lake::{LakeTable, Selection};
+use crate::sql::context::{QueryContext, SnapshotRef};
+use crate::types::Column;
 
 /// A `CASE` skips no file, and DataFusion says so in a text that doubles with each one inside it.
 const MAX_CASES: usize = 6;
 
+/// Names the table by its id and the columns that it was planned with.
+#[derive(Clone, Debug)]
+pub struct LakeTableProvider {
+    id: i64,
+    columns: Arc<[Column]>,
+    schema: SchemaRef,
+    rows: Rows,
+}
+
+#[derive(Clone, Debug)]
+pub enum Rows {
+    At(SnapshotRef),
+    /// One side of a change feed.
+    Changed(Selection),
+}
+
+impl Rows {
+    /// The snapshot whose names and columns hold.
+    pub fn snapshot(&self) -> SnapshotRef {
+        match self {
+            Self::At(at) => *at,
+            Self::Changed(selection) => SnapshotRef::Fixed(selection.last_snapshot()),
+        }
+    }
+}
+
+impl LakeTableProvider {
+    pub async fn new(context: &QueryContext, id: i64, rows: Rows) -> Result<Self> {
+        let LakeTable { columns, schema, .. } = open(context, id, &rows).await?;
+        Ok(Self { id, columns, schema, rows })
+    }
+
+    pub fn columns(&self) -> &Arc<[Column]> {
+        &self.columns
+    }
+
+    /// Fails with `Changed` if the table has other columns in this context.
+    pub async fn open(&self, context: &QueryContext) -> Result<LakeTable> {
+        let table = open(context, self.id, &self.rows).await?;
+        if table.columns != self.columns {
+            bail!(Changed, "the columns of {} have changed; run the query again", table.name);
+        }
+        Ok(table)
+    }
+}
+
+impl fmt::Display for LakeTableProvider {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.rows {
+            Rows::At(at) => write!(f, "#{}@{at}", self.id),
+            Rows::Changed(selection) => write!(f, "#{} {selection:?}", self.id),
+        }
+    }
+}
+
+async fn open(context: &QueryContext, id: i64, rows: &Rows) -> Result<LakeTable> {
+    let namespace = context.namespace(rows.snapshot()).await?;
+    let Some(relation) = namespace.with_id(id) else {
+        bail!(Changed, "a table of the query has been dropped; run the query again");
+    };
+    let selection = match rows {
+        Rows::At(_) => Selection::At(namespace.snapshot),
+        Rows::Changed(selection) => selection.clone(),
+    };
+    LakeTable::open(&context.catalog, &context.server.storage, &namespace, relation, selection)
+        .await
+}
+
 #[async_trait]
-impl TableProvider for LakeTable {
+impl TableProvider for LakeTableProvider {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
@@ -45,7 +117,8 @@ impl TableProvider for LakeTable {
     ) -> datafusion::error::Result<Arc<dyn ExecutionPlan>> {
         let all = || (0..self.schema.fields().len()).collect();
         let projection = projection.map_or_else(all, <[usize]>::to_vec);
-        Ok(plan_scan(self, session, projection, filters, limit).await?)
+        let table = self.open(&*QueryContext::of(session)?).await?;
+        Ok(plan_scan(&table, session, projection, filters, limit).await?)
     }
 }
 

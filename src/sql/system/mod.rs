@@ -1,16 +1,24 @@
-//! What a query can read besides the lake's own tables.
+//! The table providers: the 28 stored tables, the `ducklake.*` views over them, and the lake's tables.
+//!
+//! A provider is plain data. When it is scanned, it takes the catalog's state and the principal from
+//! the [query's context](super::context). For `WHERE table_id = 7` on a stored table, [`key_ranges`]
+//! turns the filter into a range of keys, and [`catalog_scan`] reads that range through the cache.
 
 mod catalog_scan;
 mod catalog_table;
 pub mod catalog_views;
 pub mod column_stats;
+mod computed;
+mod in_context;
 mod key_ranges;
 mod lake_table;
-mod lookups;
 pub mod subtotals;
 
 pub use catalog_scan::CatalogScan;
 pub use catalog_table::{CatalogTable, cannot_fail};
+pub use computed::ComputedTable;
+pub use in_context::in_context;
+pub use lake_table::{LakeTableProvider, Rows};
 
 use std::sync::Arc;
 

@@ -23,17 +23,28 @@ pub use calls::MendCalls;
 pub use correlated::CheckSubqueries;
 pub use filter_pushdown::PushDownSafeFilter;
 pub use join_order::HideJoinOrder;
-pub use levenshtein::levenshtein;
 pub use null_safe_joins::hash_null_safe_joins;
-pub use patched_aggregate::patched_aggregates;
 
 use std::sync::Arc;
 
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::registry::FunctionRegistry;
 use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 
+use crate::error::Result;
+
 pub type LogicalRule = Arc<dyn OptimizerRule + Send + Sync>;
 pub type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
+
+/// Puts ours in the place of each function of the same name.
+pub fn mend_functions(state: &mut SessionState) -> Result<()> {
+    state.register_udf(levenshtein::levenshtein())?;
+    for function in patched_aggregate::patched_aggregates(state.aggregate_functions()) {
+        state.register_udaf(function)?;
+    }
+    Ok(())
+}
 
 /// Puts ours in the place of each rule of the same name.
 pub fn mend_logical_rules(rules: &mut [LogicalRule]) {

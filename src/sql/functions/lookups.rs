@@ -2,44 +2,55 @@
 //!
 //! Unlike a join, a filter on one of these depends on the id alone, so it can narrow a scan.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, StringArray, StringViewBuilder};
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
 
-use crate::catalog::namespace::{Namespace, Relation, SchemaEntry};
+use super::scalar::function;
+use crate::catalog::CatalogState;
+use crate::catalog::namespace::{Namespace, SchemaEntry};
 use crate::error::Result;
-use crate::sql::functions::function;
+use crate::lake::losses::find_losses;
 use crate::types::checked_cast;
 
-/// By the names that the views call them.
-pub fn lookups(
-    namespace: &Arc<Namespace>,
-    warnings: BTreeMap<i64, String>,
-) -> HashMap<&'static str, Arc<ScalarUDF>> {
-    let warning = function_of_id(namespace, "warning_of", move |_, id| warnings.get(&id).cloned());
-    let text = |name, find: fn(&Namespace, i64) -> Option<&String>| {
-        function_of_id(namespace, name, move |namespace, id| find(namespace, id).cloned())
+pub const NAMES: [&str; 6] =
+    ["begin_of", "file_path", "name_of", "path_of", "schema_name_of", "warning_of"];
+
+/// The function of that name. `planned_name` tells it from the same one at another snapshot.
+pub async fn lookup(
+    name: &str,
+    planned_name: &str,
+    catalog: &CatalogState,
+    namespace: Arc<Namespace>,
+) -> Result<Arc<ScalarUDF>> {
+    let text = |find: fn(&Namespace, i64) -> Option<&String>| {
+        let namespace = namespace.clone();
+        text_of_id(planned_name, move |id| find(&namespace, id).cloned())
     };
-    HashMap::from([
-        text("name_of", |all, id| Some(&relation(all, id)?.name)),
-        text("schema_name_of", |all, id| Some(&all.schema_of(relation(all, id)?).name)),
-        text("path_of", |all, id| match relation(all, id) {
+    Ok(match name {
+        "begin_of" => begin_of(planned_name, namespace),
+        "file_path" => file_path(planned_name, namespace),
+        "name_of" => text(|all, id| Some(&all.with_id(id)?.name)),
+        "schema_name_of" => text(|all, id| Some(&all.schema_of(all.with_id(id)?).name)),
+        "path_of" => text(|all, id| match all.with_id(id) {
             Some(table) => Some(&table.table_path()?.directory),
             None => Some(&schema(all, id)?.path),
         }),
-        warning,
-        begin_of(namespace),
-        file_path(namespace),
-    ])
+        _ => {
+            let warnings = find_losses(catalog, namespace.snapshot).await?;
+            text_of_id(planned_name, move |id| warnings.get(&id).cloned())
+        }
+    })
 }
 
-type Named = (&'static str, Arc<ScalarUDF>);
-
-fn relation(namespace: &Namespace, id: i64) -> Option<&Relation> {
-    namespace.position_of(id).map(|position| &namespace.relations[position])
+pub fn return_type(name: &str) -> DataType {
+    match name {
+        "begin_of" => DataType::Int64,
+        "file_path" => DataType::Utf8,
+        _ => DataType::Utf8View,
+    }
 }
 
 fn schema(namespace: &Namespace, id: i64) -> Option<&SchemaEntry> {
@@ -54,12 +65,10 @@ fn typed(arguments: &[ColumnarValue]) -> Result<Vec<ArrayRef>> {
     arrays.iter().zip(&types).map(|(array, wanted)| checked_cast(array, wanted)).collect()
 }
 
-fn function_of_id(
-    namespace: &Arc<Namespace>,
-    name: &'static str,
-    find: impl Fn(&Namespace, i64) -> Option<String> + Send + Sync + 'static,
-) -> Named {
-    let (namespace, unique) = (namespace.clone(), format!("{name}@{}", namespace.snapshot));
+fn text_of_id(
+    name: &str,
+    find: impl Fn(i64) -> Option<String> + Send + Sync + 'static,
+) -> Arc<ScalarUDF> {
     let body = move |arguments: &[ColumnarValue]| {
         let arguments = typed(arguments)?;
         let ids = arguments[0].as_primitive::<Int64Type>();
@@ -68,38 +77,36 @@ fn function_of_id(
         let mut last = (None, None);
         for id in ids {
             if id != last.0 {
-                last = (id, id.and_then(|id| find(&namespace, id)));
+                last = (id, id.and_then(&find));
             }
             texts.append_option(last.1.as_ref());
         }
         Ok(ColumnarValue::Array(Arc::new(texts.finish())))
     };
-    (name, function(unique, 1, |_| Ok(DataType::Utf8View), body))
+    function(name, 1, |_| Ok(DataType::Utf8View), body)
 }
 
 /// Which version of a relation is the newest, where RockLake left several visible.
-fn begin_of(namespace: &Arc<Namespace>) -> Named {
-    let (namespace, unique) = (namespace.clone(), format!("begin_of@{}", namespace.snapshot));
+fn begin_of(name: &str, namespace: Arc<Namespace>) -> Arc<ScalarUDF> {
     let body = move |arguments: &[ColumnarValue]| {
         let arguments = typed(arguments)?;
         let ids = arguments[0].as_primitive::<Int64Type>().iter();
         let begins: Int64Array =
-            ids.map(|id| Some(relation(&namespace, id?)?.begin_snapshot)).collect();
+            ids.map(|id| Some(namespace.with_id(id?)?.begin_snapshot)).collect();
         Ok(ColumnarValue::Array(Arc::new(begins)))
     };
-    ("begin_of", function(unique, 1, |_| Ok(DataType::Int64), body))
+    function(name, 1, |_| Ok(DataType::Int64), body)
 }
 
-fn file_path(namespace: &Arc<Namespace>) -> Named {
-    let (namespace, unique) = (namespace.clone(), format!("file_path@{}", namespace.snapshot));
+fn file_path(name: &str, namespace: Arc<Namespace>) -> Arc<ScalarUDF> {
     let body = move |arguments: &[ColumnarValue]| {
         let arguments = typed(arguments)?;
         let files = arguments[0].as_primitive::<Int64Type>().iter();
         let files = files.zip(arguments[1].as_string::<i32>()).zip(arguments[2].as_boolean());
         let paths = files.map(|((table_id, path), is_relative)| {
-            Some(relation(&namespace, table_id?)?.table_path()?.file(path?, is_relative))
+            Some(namespace.with_id(table_id?)?.table_path()?.file(path?, is_relative))
         });
         Ok(ColumnarValue::Array(Arc::new(paths.collect::<StringArray>())))
     };
-    ("file_path", function(unique, 3, |_| Ok(DataType::Utf8), body))
+    function(name, 3, |_| Ok(DataType::Utf8), body)
 }

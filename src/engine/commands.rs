@@ -1,0 +1,47 @@
+//! The statements that give no rows, and only change what a session has set.
+
+use datafusion::common::ScalarValue;
+
+use super::Engine;
+use super::plan::Request;
+use crate::error::{Result, bail};
+use crate::sql::bind::time_travel::constant;
+use crate::sql::parse::{Command, Parsed, Statement};
+use crate::sql::session::Settings;
+
+/// The settings after a statement that gives no rows.
+pub async fn settings_after(
+    engine: &Engine,
+    request: &Request,
+    parsed: &Parsed,
+) -> Result<Settings> {
+    let Statement::Command(command) = &parsed.statement else {
+        bail!(Invalid, "this statement gives rows; run it as a query, not as an update");
+    };
+    let mut settings = request.session.settings.clone();
+    match command {
+        Command::SetSnapshot(expr) => {
+            let mut binder = engine.binder(&request.session);
+            binder.parameters = request.rows(parsed)?.last().cloned();
+            let value = constant(&binder, expr).await?.unwrap_or(ScalarValue::Null);
+            settings.snapshot = engine.find_snapshot(value).await?;
+        }
+        Command::Use(name) => {
+            let is_catalog = |part: &str| part.eq_ignore_ascii_case(&engine.options.name);
+            settings.schema = match name.as_slice() {
+                [only] => match engine.find_schema(&request.session, only).await {
+                    Err(_) if is_catalog(only) => None,
+                    found => Some(found?),
+                },
+                [catalog, schema] if is_catalog(catalog) => {
+                    Some(engine.find_schema(&request.session, schema).await?)
+                }
+                _ => bail!(NotFound, "schema {} does not exist", name.join(".")),
+            };
+        }
+        Command::ResetSchema => settings.schema = None,
+        Command::ResetAll => settings = Settings::default(),
+        Command::Transaction => {}
+    }
+    Ok(settings)
+}

@@ -1,0 +1,63 @@
+//! Describes a prepared statement before its parameters have values.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Schema, SchemaRef};
+use datafusion::common::ScalarValue;
+
+use super::Engine;
+use super::plan::{Request, bind, wire_schema};
+use crate::error::{ErrorKind, Result};
+use crate::sql::bind::Bound;
+use crate::sql::bind::parameters::ExpectedTypes;
+use crate::sql::parse::{Command, Parsed, Statement};
+
+/// For a statement whose parameters have no values yet: their types, and the schema that it
+/// will have with values of those types, unless that depends on the values.
+pub async fn before_values(
+    engine: &Engine,
+    request: &Request,
+    parsed: &Parsed,
+) -> Result<(ExpectedTypes, Option<SchemaRef>)> {
+    let mut types = ExpectedTypes::unknown(parsed.parameters);
+    match &parsed.statement {
+        Statement::Query(query) | Statement::DescribeQuery(query) => types.learn_from_syntax(query),
+        Statement::Command(command) => {
+            if let Command::SetSnapshot(value) = command {
+                types.learn_from_placeholder(value, &DataType::Int64);
+            }
+            return Ok((types, Some(Arc::new(Schema::empty()))));
+        }
+        Statement::DescribeTable(_) => {}
+    }
+    let mut binder = engine.binder(&request.session);
+    let mut planned = bind(&binder, &parsed.statement).await;
+    for guess in types.clone().guesses().skip(1) {
+        if !planned.as_ref().is_err_and(|error| error.kind == ErrorKind::Invalid) {
+            break;
+        }
+        binder.parameter_hints = guess.hints();
+        if let Ok(plan) = bind(&binder, &parsed.statement).await {
+            (planned, types) = (Ok(plan), guess);
+        }
+    }
+    let Bound { plan, columns, .. } = match planned {
+        // With `AT (VERSION => ?)`, a table or column may exist only at the bound snapshot.
+        Err(error)
+            if error.kind == ErrorKind::NeedsParameters
+                || (types.knows_any() && error.kind != ErrorKind::Changed) =>
+        {
+            return Ok((types, None));
+        }
+        planned => planned?,
+    };
+    types.learn_from_plan(&plan)?;
+    let with_types = |types: ExpectedTypes| {
+        let nulls =
+            types.concrete().map(ScalarValue::try_from).collect::<Result<Vec<_>, _>>().ok()?;
+        Some((types, binder.analyzed(plan.clone().with_param_values(nulls).ok()?).ok()?))
+    };
+    let found = types.guesses().find_map(with_types);
+    let (types, typed) = found.unwrap_or((types, plan));
+    Ok((types, Some(wire_schema(typed.schema().as_arrow(), &columns)?)))
+}
