@@ -10,7 +10,6 @@ mod capabilities;
 mod columns;
 pub mod entries;
 mod head;
-mod load;
 pub mod namespace;
 pub mod paths;
 mod retry;

@@ -5,9 +5,7 @@ use std::any::TypeId;
 use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::Token;
-
-use super::tokens::is_word;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 #[derive(Debug)]
 pub struct LakeDialect;
@@ -92,4 +90,10 @@ fn null_test(parser: &Parser) -> Option<fn(Box<Expr>) -> Expr> {
         word if is_word(word, "notnull") => Some(Expr::IsNotNull),
         _ => None,
     }
+}
+
+/// Whether it is that word in any case, without quotes.
+pub fn is_word(token: &TokenWithSpan, wanted: &str) -> bool {
+    matches!(&token.token, Token::Word(word)
+        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
 }

@@ -12,8 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::dialect::LakeDialect;
-use super::tokens::is_word;
+use super::dialect::{LakeDialect, is_word};
 use crate::error::{Result, bail, error};
 
 /// A function's name, its number of arguments, and what it means. Each argument stands once, so

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
-use super::dialect::LakeDialect;
+use super::dialect::{LakeDialect, is_word};
 use super::escapes;
 use crate::error::{Result, bail, error};
 
@@ -114,12 +114,6 @@ fn check_words(tokens: &[TokenWithSpan]) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// Whether it is that word in any case, without quotes.
-pub fn is_word(token: &TokenWithSpan, wanted: &str) -> bool {
-    matches!(&token.token, Token::Word(word)
-        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
 }
 
 /// Bounds the depth of any tree that the tokens can give, by counting what could be an operator.

@@ -1,5 +1,7 @@
 //! One state of the catalog, as a query reads it.
 
+mod load;
+
 use std::fmt;
 use std::sync::Arc;
 
@@ -10,12 +12,12 @@ use tokio::task::JoinSet;
 use super::Catalog;
 use super::cache::{Piece, Priority};
 use super::head::Head;
-use super::load::Load;
 use super::rows::Rows;
 use crate::error::Result;
 use crate::format::key::KeyRange;
 use crate::format::tables::Table;
 use crate::metering::unmetered;
+use load::Load;
 
 /// Above this many ids, one scan of a whole table is cheaper than a scan for each.
 const MAX_SEPARATE_SCANS: usize = 64;

@@ -3,10 +3,10 @@
 use arrow::array::RecordBatch;
 use bytes::Bytes;
 
-use super::batch::{BATCH_ROWS, BatchBuilder};
-use super::cache::Priority;
-use super::entries::{Entries, report};
-use super::state::CatalogState;
+use super::CatalogState;
+use crate::catalog::batch::{BATCH_ROWS, BatchBuilder};
+use crate::catalog::cache::Priority;
+use crate::catalog::entries::{Entries, report};
 use crate::error::{Error, Result};
 use crate::format::key::{self, KeyRange};
 use crate::format::tables::Table;
