@@ -1,5 +1,6 @@
 //! Puts a query in the form that DataFusion plans, and refuses the clauses that it would drop.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
@@ -36,6 +37,15 @@ fn counts_duplicates(body: &SetExpr) -> bool {
     (*op != SetOperator::Union && *set_quantifier == SetQuantifier::All)
         || counts_duplicates(left)
         || counts_duplicates(right)
+}
+
+fn check_with_names(query: &Query) -> ControlFlow<Error> {
+    let mut seen = HashSet::new();
+    let mut names = query.with.iter().flat_map(|with| &with.cte_tables).map(|own| &own.alias.name);
+    match names.find(|name| !seen.insert(name.value.to_ascii_lowercase())) {
+        Some(name) => ControlFlow::Break(error!(Invalid, "WITH gives the name {name} twice")),
+        None => ControlFlow::Continue(()),
+    }
 }
 
 /// Whether an item of `VALUES` is a float, as far as its text shows.
@@ -80,6 +90,7 @@ impl VisitorMut for Normalizer {
             ("FORMAT", query.format_clause.is_some()),
             ("EXCEPT ALL or INTERSECT ALL", counts_duplicates(&query.body)),
         ])?;
+        check_with_names(query)?;
         meanings::draw_once(query);
         meanings::sort_within_brackets(query);
         let Some(fetch) = query.fetch.take() else { return ControlFlow::Continue(()) };

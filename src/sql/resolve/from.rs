@@ -1,9 +1,10 @@
 //! `FROM`: names each table, and turns `USING` and `NATURAL` into `ON`.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, JoinConstraint, JoinOperator, ObjectName, SelectItem, TableAlias,
+    BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, SelectItem, TableAlias,
     TableAliasColumnDef, TableFactor, TableWithJoins, Values,
 };
 
@@ -110,13 +111,25 @@ fn merge_keys(
         JoinConstraint::On(_) | JoinConstraint::None => return Ok(()),
     };
     scope.count_copies(names.len() * join.left.tables().len())?;
-    let mut equalities = Vec::new();
+    let (mut equalities, tables) = (Vec::new(), [join.left.tables(), join.right.tables()].concat());
     for name in names {
         let [left, right] = [(&join.left, "left"), (&join.right, "right")].map(|(side, word)| {
             let missing = || error!(Invalid, "the {word} side of the join has no column {name}");
             side.find(&name)?.ok_or_else(missing)
         });
         let ((left, left_table), (right, right_table)) = (left?, right?);
+        for own in
+            tables.iter().filter(|own| [left_table, right_table].contains(&own.planned.as_str()))
+        {
+            let path: Vec<_> = own.path.iter().map(Ident::new).collect();
+            if !path.is_empty() && tables.iter().filter(|other| other.is_named(&path)).count() > 1 {
+                bail!(
+                    Invalid,
+                    "the join has two tables named {}; give them aliases",
+                    own.path.join(".")
+                );
+            }
+        }
         let [mut a, mut b] = [left.expr.clone(), right.expr.clone()];
         uuids::compare(&mut [&mut a, &mut b], &[left.lake_type.clone(), right.lake_type.clone()]);
         equalities.push(Expr::BinaryOp { left: a.into(), op: BinaryOperator::Eq, right: b.into() });
@@ -177,15 +190,17 @@ fn table(scope: Scope, factor: &mut TableFactor, outer_tables: &HashSet<&str>) -
         _ => alias_of(factor)?.take(),
     };
     let TableColumns { mut path, mut columns } = columns_of(scope, factor)?;
-    if let Some(TableAlias { name, columns: labels, .. }) = written {
-        if labels.len() > columns.len() {
-            let (own, given) = (columns.len(), labels.len());
-            bail!(Invalid, "{} has {own} columns, but is given {given} names for them", name.value);
+    let mut labels = Vec::new();
+    if let Some(TableAlias { name, columns: own, .. }) = written {
+        if own.len() > columns.len() {
+            let (name, width, given) = (name.value, columns.len(), own.len());
+            bail!(Invalid, "{name} has {width} columns, but is given {given} names for them");
         }
-        if !labels.is_empty() {
-            relabel(std::sync::Arc::make_mut(&mut columns), labels.iter().map(|label| &label.name));
-        }
-        path = vec![name.value];
+        (path, labels) = (vec![name.value], own);
+    }
+    // The labels of a table or a `WITH` query differ already.
+    if !labels.is_empty() || !matches!(factor, TableFactor::Table { .. }) {
+        relabel(Arc::make_mut(&mut columns), labels.iter().map(|label| &label.name));
     }
     let (wanted, in_scope) =
         (path.last().map(|name| name.to_ascii_lowercase()), scope.planned_tables());
@@ -196,7 +211,7 @@ fn table(scope: Scope, factor: &mut TableFactor, outer_tables: &HashSet<&str>) -
     // DataFusion would read `customer.id` as a field of our column `customer`, not as the outer table's.
     let hides_table = |column: &OutputColumn| outer_tables.contains(column.planned.as_str());
     if matches!(factor, TableFactor::UNNEST { .. }) || columns.iter().any(hides_table) {
-        for (position, column) in std::sync::Arc::make_mut(&mut columns).iter_mut().enumerate() {
+        for (position, column) in Arc::make_mut(&mut columns).iter_mut().enumerate() {
             column.planned = format!("Column{position}:{}", column.planned);
             alias
                 .columns
@@ -217,7 +232,7 @@ fn alias_of(factor: &mut TableFactor) -> Result<&mut Option<TableAlias>> {
 }
 
 fn columns_of(scope: Scope, factor: &mut TableFactor) -> Result<TableColumns> {
-    let mut columns = match factor {
+    let columns = match factor {
         TableFactor::Table { name, args: None, version, .. }
             if let [only] = name_parts(name)?.as_slice()
                 && let Some((planned, columns)) = scope.use_with_query(only) =>
@@ -257,6 +272,5 @@ fn columns_of(scope: Scope, factor: &mut TableFactor) -> Result<TableColumns> {
         }
         _ => return scope.environment.table(factor),
     };
-    super::number_repeats(&mut columns);
     Ok(TableColumns { path: Vec::new(), columns: columns.into() })
 }

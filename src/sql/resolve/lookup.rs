@@ -30,7 +30,7 @@ pub fn path(scope: Scope, place: Place, parts: &[Ident]) -> Result<Meaning> {
         fields.iter().try_fold(root, |parent, field| field_of(parent, &field.value))
     };
     // A column that may or may not be a struct yields to an outer table of its name.
-    let mut possible_struct: Option<(&Level, Result<Meaning>)> = None;
+    let mut possible_struct: Option<(&Level, Meaning)> = None;
     for (depth, level) in scope.levels().enumerate() {
         for length in (1..parts.len().min(4)).rev() {
             let found = level.from.map(|from| from.find_in(&parts[..length], &parts[length].value));
@@ -42,18 +42,16 @@ pub fn path(scope: Scope, place: Place, parts: &[Ident]) -> Result<Meaning> {
             continue;
         }
         let place = if depth == 0 { place } else { Place::InSubquery };
-        let Some(root) = bare(scope, level, place, &parts[0].value).transpose() else { continue };
-        match root.as_ref().map(|root| &root.lake_type) {
-            _ if parts.len() == 1 => return with_fields(level, root?, &[]),
-            Ok(LakeType::Struct(_) | LakeType::Map(_)) => {
-                return with_fields(level, root?, &parts[1..]);
-            }
-            Ok(LakeType::Unknown) | Err(_) => possible_struct = Some((level, root)),
-            Ok(_) => {}
+        let Some(root) = bare(scope, level, place, &parts[0].value)? else { continue };
+        match root.lake_type {
+            _ if parts.len() == 1 => return with_fields(level, root, &[]),
+            LakeType::Struct(_) | LakeType::Map(_) => return with_fields(level, root, &parts[1..]),
+            LakeType::Unknown => possible_struct = Some((level, root)),
+            LakeType::Scalar(_) | LakeType::List(_) => {}
         }
     }
     match possible_struct {
-        Some((level, root)) => with_fields(level, root?, &parts[1..]),
+        Some((level, root)) => with_fields(level, root, &parts[1..]),
         None => whole_row(scope, parts)?.ok_or_else(|| unknown(scope, parts)),
     }
 }

@@ -20,7 +20,7 @@
 //! - The outputs of a `SELECT` differ from each other, and a computed one from every column of `FROM`.
 //!
 //! Users' names are planned in lower case, so one with a capital, such as `Expr2`, is none of theirs.
-//! `src/engine/tests/scripts/resolve.slt` has more examples.
+//! `tests/golden/resolve.slt` has more examples.
 
 mod expression;
 mod from;
@@ -77,7 +77,7 @@ fn query_with_anchor(
     query: &mut Query,
     on_anchor: &dyn Fn(&[OutputColumn]),
 ) -> Result<Vec<OutputColumn>> {
-    let named = query.with.as_ref().map(|with| WithClause::new(scope, with)).transpose()?;
+    let named = query.with.as_ref().map(|with| WithClause::new(scope, with));
     let scope = named.as_ref().map_or(scope, |named| scope.with(named));
     if let Some((named, with)) = named.as_ref().zip(query.with.as_mut()) {
         with::resolve(scope, named, with);

@@ -86,9 +86,21 @@ pub struct Traits {
 
 pub struct WithClause<'a> {
     pub queries: Vec<WithQuery>,
+    /// How many clauses are around it.
+    pub depth: usize,
     /// The position of the query being resolved; past the last, that is the main one.
     pub current: Cell<usize>,
-    outer: Option<&'a WithClause<'a>>,
+    /// In the order in which they were met.
+    pub uses: RefCell<Vec<Use>>,
+    pub outer: Option<&'a WithClause<'a>>,
+}
+
+/// That one of a clause's queries, or its main one, names a query of that clause or an outer one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Use {
+    pub user: usize,
+    pub depth: usize,
+    pub position: usize,
 }
 
 pub struct WithQuery {
@@ -96,8 +108,6 @@ pub struct WithQuery {
     pub planned: String,
     /// `None` until it is in scope. As in DuckDB, an error counts only if the query is used.
     pub columns: RefCell<Option<Result<Arc<[OutputColumn]>>>>,
-    /// The positions of the queries that use it.
-    pub users: RefCell<Vec<usize>>,
 }
 
 impl<'a> Scope<'a> {
@@ -133,9 +143,11 @@ impl<'a> Scope<'a> {
     /// The planned name and the columns of the `WITH` query of that name, which now counts as used.
     pub fn use_with_query(self, name: &str) -> Option<(&'a str, Result<Arc<[OutputColumn]>>)> {
         self.with_clauses().find_map(|clause| {
-            let found = clause.queries.iter().find(|own| own.name.eq_ignore_ascii_case(name))?;
+            let position =
+                clause.queries.iter().position(|own| own.name.eq_ignore_ascii_case(name))?;
+            let found = &clause.queries[position];
             let columns = found.columns.borrow().clone()?;
-            found.users.borrow_mut().push(clause.current.get());
+            self.with?.note_use(clause.depth, position);
             Some((found.planned.as_str(), columns))
         })
     }
@@ -226,27 +238,31 @@ impl Output {
 }
 
 impl<'a> WithClause<'a> {
-    pub fn new(scope: Scope<'a>, with: &With) -> Result<Self> {
+    pub fn new(scope: Scope<'a>, with: &With) -> Self {
         let outer = scope.with_clauses().flat_map(|clause| &clause.queries);
         let outer: HashSet<_> = outer.map(|query| query.name.as_str()).collect();
-        let (mut queries, mut names) = (Vec::new(), HashSet::new());
-        for named in &with.cte_tables {
+        let depth = scope.with_clauses().count();
+        let queries = with.cte_tables.iter().map(|named| {
             let name = named.alias.name.value.to_ascii_lowercase();
-            if !names.insert(name.clone()) {
-                bail!(Invalid, "WITH gives the name {name} twice");
-            }
             // DataFusion does not let one hide another.
-            let planned = match outer.contains(name.as_str()) {
-                true => format!("With{}:{name}", scope.with_clauses().count()),
-                false => name.clone(),
+            let planned = if outer.contains(name.as_str()) {
+                format!("With{depth}:{name}")
+            } else {
+                name.clone()
             };
-            queries.push(WithQuery {
-                name,
-                planned,
-                columns: RefCell::default(),
-                users: RefCell::default(),
-            });
+            WithQuery { name, planned, columns: RefCell::default() }
+        });
+        Self {
+            queries: queries.collect(),
+            depth,
+            current: Cell::new(0),
+            uses: RefCell::default(),
+            outer: scope.with,
         }
-        Ok(Self { queries, current: Cell::new(0), outer: scope.with })
+    }
+
+    /// Records that the current query uses the one at that depth and position.
+    pub fn note_use(&self, depth: usize, position: usize) {
+        self.uses.borrow_mut().push(Use { user: self.current.get(), depth, position });
     }
 }

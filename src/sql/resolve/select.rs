@@ -8,8 +8,8 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::lookup::aliased;
 use super::scope::{Clause, Level, Output, Scope};
-use super::sources::OutputColumn;
-use super::syntax::{bare_name, for_each_expression, position};
+use super::sources::{OutputColumn, Source};
+use super::syntax::{bare_name, for_each_expression, for_each_operand, position};
 use super::{expression, from, outputs};
 use crate::error::Result;
 
@@ -34,6 +34,7 @@ pub fn resolve(
     select.selection.as_mut().map_or(Ok(()), &mut plain)?;
     for_each_expression(&mut select.named_window, &mut plain)?;
 
+    let groups_by_all = matches!(select.group_by, GroupByExpr::All(_));
     let grouped = group_by(scope, &level(Clause::GroupBy), &mut select.group_by)?;
     for (clause, condition) in
         [(Clause::Having(&grouped), &mut select.having), (Clause::Qualify, &mut select.qualify)]
@@ -41,6 +42,17 @@ pub fn resolve(
         if let Some(condition) = condition {
             expression::resolve(scope.inside(&level(clause)), condition)?;
         }
+    }
+
+    if let (true, GroupByExpr::Expressions(keys, _), Some(having), Some(source)) =
+        (groups_by_all, &mut select.group_by, &mut select.having, &source)
+    {
+        let is_key = |column: &Expr| outputs.all.iter().any(|output| output.expr == *column);
+        ungrouped_columns(scope, source, having, &mut |column| {
+            if !is_key(column) && !keys.contains(column) {
+                keys.push(column.clone());
+            }
+        })?;
     }
 
     let mut keys: Vec<&mut Expr> = Vec::new();
@@ -57,7 +69,7 @@ pub fn resolve(
         let by_value: HashMap<_, _> =
             outputs.all.iter().enumerate().rev().map(|(at, own)| (&own.expr, at)).collect();
         keys.into_iter().try_for_each(|key| sort_key(scope, &sorting, &by_value, key))?;
-        let columns_only = scope.level_of(source.as_ref());
+        let columns_only = Level { outer: None, ..scope.level_of(source.as_ref()) };
         for probe in probes {
             let mut probe = probe.clone();
             scope.count_copies(scope.traits_of(&mut probe)?.size)?;
@@ -129,6 +141,30 @@ fn group_by(scope: Scope, level: &Level, group_by: &mut GroupByExpr) -> Result<H
         }
     }
     Ok(grouped)
+}
+
+/// Reports the columns of `source` that stand outside aggregates. `GROUP BY ALL` groups by those of
+/// `HAVING` too.
+fn ungrouped_columns(
+    scope: Scope,
+    source: &Source,
+    expr: &mut Expr,
+    report: &mut dyn FnMut(&Expr),
+) -> Result<()> {
+    match expr {
+        Expr::CompoundIdentifier(path) => {
+            if source.tables().iter().any(|table| table.planned == path[0].value) {
+                report(expr);
+            }
+            Ok(())
+        }
+        Expr::Function(call) if scope.environment.is_aggregate(&call.name.to_string()) => Ok(()),
+        Expr::Subquery(_) | Expr::Exists { .. } => Ok(()),
+        Expr::InSubquery { expr: tested, .. } => ungrouped_columns(scope, source, tested, report),
+        other => for_each_operand(other, &mut |operand| {
+            ungrouped_columns(scope, source, operand, report)
+        }),
+    }
 }
 
 /// A bare name is an output first. In an expression, a column comes before an alias.

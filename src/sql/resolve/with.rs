@@ -3,7 +3,7 @@
 use datafusion::sql::sqlparser::ast::{Cte, SetExpr, SetOperator, With};
 
 use super::query_with_anchor;
-use super::scope::{Scope, WithClause};
+use super::scope::{Scope, Use, WithClause};
 use super::sources::{OutputColumn, relabel};
 use super::syntax::{ident, query_of, take_body};
 use crate::error::{Result, bail};
@@ -27,7 +27,12 @@ pub fn resolve(scope: Scope, clause: &WithClause, with: &mut With) {
         };
         let mut columns = query_with_anchor(scope, &mut named.query, &on_anchor);
         if may_recurse {
-            let recurses = !own.users.borrow().is_empty();
+            let position = clause.current.get();
+            let recurses = clause.uses.borrow().contains(&Use {
+                user: position,
+                depth: clause.depth,
+                position,
+            });
             columns = columns.and_then(|columns| keep_clauses(named, recurses).map(|()| columns));
         }
         publish(columns);
@@ -40,8 +45,12 @@ pub fn resolve(scope: Scope, clause: &WithClause, with: &mut With) {
 pub fn drop_unused(clause: &WithClause, with: &mut Option<With>) {
     let mut is_needed = vec![false; clause.queries.len()];
     is_needed.push(true);
-    for (position, query) in clause.queries.iter().enumerate().rev() {
-        is_needed[position] = query.users.borrow().iter().any(|&user| is_needed[user]);
+    for Use { user, depth, position } in clause.uses.take().into_iter().rev() {
+        match clause.outer {
+            _ if !is_needed[user] => {}
+            Some(outer) if depth < clause.depth => outer.note_use(depth, position),
+            _ => is_needed[position] = true,
+        }
     }
     with.take_if(|with| {
         let mut verdicts = is_needed.into_iter();
