@@ -86,21 +86,24 @@ impl AnalyzerRule for CheckSubqueries {
     }
 }
 
-/// Moves the casts of an aggregate's correlated keys into a projection under its filter.
+/// Moves an aggregate's computed keys, such as a cast or a struct's field, into a projection under
+/// its filter.
 fn compute_keys_first(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let LogicalPlan::Aggregate(groups) = &node else { return Ok(Transformed::no(node)) };
     let LogicalPlan::Filter(filter) = &*groups.input else { return Ok(Transformed::no(node)) };
     let (schema, mut keys, mut conditions) = (filter.input.schema(), Vec::new(), Vec::new());
     for condition in split_conjunction(&filter.predicate) {
         let key = inner_key(condition).filter(|_| condition.contains_outer());
+        let is_computed = match key {
+            None | Some(Expr::Column(_)) => false,
+            Some(key) if key.contains_outer() || key.is_volatile() => false,
+            Some(Expr::Cast(cast)) if let Expr::Column(_) = *cast.expr => {
+                !keeps_values_apart(&cast.expr.get_type(schema)?, cast.field.data_type())
+            }
+            Some(_) => true,
+        };
         conditions.push(match key {
-            Some(key @ Expr::Cast(cast))
-                if !key.contains_outer()
-                    && !keeps_values_apart(
-                        &cast.expr.get_type(schema)?,
-                        cast.field.data_type(),
-                    ) =>
-            {
+            Some(key) if is_computed => {
                 let name = format!("__correlated_key_{}", keys.len());
                 keys.push(key.clone().alias(&name));
                 let named = |part: Expr| match &part == key {

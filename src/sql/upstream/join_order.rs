@@ -2,6 +2,9 @@
 //!
 //! DataFusion takes the output of a join of two sorted inputs to be sorted by one input's keys and
 //! then by the other's. Where a key repeats it is not, and a sort above the join is wrongly dropped.
+//!
+//! A sort is also kept out of a union's inputs. Each would shorten the keys in its own way, and
+//! DataFusion then refuses its own plan of `SELECT a, a FROM t UNION ALL SELECT a, b FROM t ORDER BY 1, 2`.
 
 use std::fmt;
 use std::sync::Arc;
@@ -13,6 +16,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::joins::{HashJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
     ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
     StatisticsArgs,
@@ -47,7 +51,7 @@ impl PhysicalOptimizerRule for HideJoinOrder {
                 let mut inputs = [unordered(join.left.clone()), join.right.clone()].into_iter();
                 return node.map_children(|old| Ok(Transformed::yes(inputs.next().unwrap_or(old))));
             }
-            Ok(match node.is::<SortMergeJoinExec>() {
+            Ok(match node.is::<SortMergeJoinExec>() || node.is::<UnionExec>() {
                 true => Transformed::yes(unordered(node)),
                 false => Transformed::no(node),
             })
