@@ -278,6 +278,19 @@ PRECEDENCE = {
 }
 
 # DataFusion has had each of these wrong.
+PAIRS = "(SELECT a, u.id FROM (SELECT a FROM t GROUP BY a) g(a), (SELECT -id AS id FROM u) u"
+NUMBERED = "(SELECT row_number() OVER (ORDER BY id) AS n FROM t)"
+PARTIAL_KEY = {
+    "sort": agrees(f"SELECT * FROM {PAIRS} GROUP BY 1, 2) ORDER BY a, id", ordered=True),
+    "groups": agrees(f"SELECT a, count(*) FROM {PAIRS} GROUP BY 1, 2) GROUP BY a, id"),
+    "distinct": agrees(f"SELECT DISTINCT a FROM {PAIRS} GROUP BY 1, 2)"),
+    "join": agrees(f"SELECT t.id FROM t LEFT JOIN {PAIRS} GROUP BY 1, 2) p ON t.a = p.a"),
+    "numbered": agrees(
+        f"SELECT DISTINCT n, -id FROM {NUMBERED} CROSS JOIN u ORDER BY 1, 2", ordered=True
+    ),
+    "union": agrees("SELECT id, id FROM t UNION ALL SELECT id, a FROM u ORDER BY 1, 2", ordered=True),
+}
+
 REPORTED = {
     "25347": agrees(f"SELECT id FROM t WHERE 3 NOT IN (SELECT b {MATCHES})"),
     "25336": agrees("SELECT id FROM t WHERE a NOT IN (SELECT u.a FROM u WHERE u.b < t.b)"),
@@ -305,6 +318,7 @@ REPORTED = {
 }
 
 FAMILIES = {
+    "partial_key": PARTIAL_KEY,
     "join_order": JOIN_ORDER,
     "null_safe_join": NULL_SAFE_JOIN,
     "correlated": CORRELATED,

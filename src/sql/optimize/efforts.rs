@@ -68,7 +68,7 @@ fn rules(effort: Effort) -> (Vec<LogicalRule>, Vec<PhysicalRule>) {
     if effort == Effort::FastPath {
         (logical_rules, physical_rules) = (fast_path::logical_rules(), fast_path::physical_rules());
     }
-    upstream::mend_logical_rules(&mut logical_rules);
+    logical_rules = upstream::mend_logical_rules(logical_rules);
     logical_rules.push(Arc::new(EarlyTotals));
     if effort == Effort::Spilling {
         physical_rules.insert(0, Arc::new(SortForJoins));

@@ -8,6 +8,7 @@ mod arguments;
 mod calls;
 mod correlated;
 mod dynamic_filters;
+mod false_dependencies;
 mod filter_pushdown;
 mod join_order;
 mod levenshtein;
@@ -47,18 +48,20 @@ pub fn mend_functions(state: &mut SessionState) -> Result<()> {
 }
 
 /// Puts ours in the place of each rule of the same name.
-pub fn mend_logical_rules(rules: &mut [LogicalRule]) {
+pub fn mend_logical_rules(rules: Vec<LogicalRule>) -> Vec<LogicalRule> {
     let mended: [LogicalRule; 4] = [
         Arc::new(top_k_pushdown::PushDownLimitCheaply),
         Arc::new(PushDownSafeFilter),
         Arc::new(filter_pushdown::EliminateOuterJoinCheaply),
         Arc::new(null_safe_joins::ExtractPlainKeys),
     ];
-    for rule in rules {
-        if let Some(own) = mended.iter().find(|own| own.name() == rule.name()) {
-            *rule = own.clone();
-        }
-    }
+    let with_ours = rules.into_iter().flat_map(|rule| {
+        let forgets = false_dependencies::READERS.contains(&rule.name());
+        let before = forgets.then(|| Arc::new(false_dependencies::ForgetFalseDependencies) as _);
+        let own = mended.iter().find(|own| own.name() == rule.name()).cloned();
+        before.into_iter().chain([own.unwrap_or(rule)])
+    });
+    with_ours.collect()
 }
 
 /// For DataFusion's whole list.
