@@ -199,8 +199,8 @@ MULTIPLYING = {
     "qualify": LONG_OUTPUT.format("y") + f"QUALIFY true IN ({repeated('y', 20_000)})",
     "group by name": LONG_OUTPUT.format("y") + f"GROUP BY {repeated('y', 20_000)}",
     "group by position": LONG_OUTPUT.format("y") + f"GROUP BY {repeated('1', 20_000)}",
-    "using": f"SELECT 1 FROM (SELECT 1 AS x) a JOIN (SELECT 1 AS x) {LONG_NAME} USING (x)"
-    f" WHERE 1 IN ({repeated('x', 100_000)})",
+    "aliases": "SELECT 1 AS a0, " + ", ".join(f"a{n} + a{n} AS a{n + 1}" for n in range(40)),
+    "stars": "SELECT *, * FROM (" * 40 + "SELECT 1" + ")" * 40,
 }
 
 
@@ -208,6 +208,11 @@ MULTIPLYING = {
 def test_sql_that_multiplies_as_it_is_planned_is_refused(server, sql, shape):
     assert "the SQL is too large" in sql.refusal(MULTIPLYING[shape]).message
     assert_alive(server)
+
+
+def test_a_long_alias_is_not_copied_for_each_bare_name(sql):
+    joined = f"(SELECT 1 AS x) {LONG_NAME} JOIN (SELECT 1 AS x) b USING (x)"
+    assert sql.rows(f"SELECT 1 FROM {joined} WHERE 1 IN ({repeated('x', 20_000)})") == [(1,)]
 
 
 def test_long_sql_that_is_not_deep_is_answered(sql):

@@ -4,12 +4,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Ident, JoinConstraint, JoinOperator, ObjectName, SelectItem, TableAlias,
+    BinaryOperator, Expr, JoinConstraint, JoinOperator, ObjectName, SelectItem, TableAlias,
     TableAliasColumnDef, TableFactor, TableWithJoins, Values,
 };
 
 use super::scope::{Scope, TableColumns};
-use super::sources::{Join, Key, Meaning, OutputColumn, Source, Table, free_name, relabel};
+use super::sources::{
+    Join, Key, MAX_PLANNED_BYTES, Meaning, OutputColumn, Source, Table, free_name, relabel,
+};
 use super::syntax::{derived, ident, select, table_alias};
 use super::{expression, query, uuids};
 use crate::error::{Result, bail, error};
@@ -118,18 +120,9 @@ fn merge_keys(
             side.find(&name)?.ok_or_else(missing)
         });
         let ((left, left_table), (right, right_table)) = (left?, right?);
-        for own in
-            tables.iter().filter(|own| [left_table, right_table].contains(&own.planned.as_str()))
-        {
-            let path: Vec<_> = own.path.iter().map(Ident::new).collect();
-            if !path.is_empty() && tables.iter().filter(|other| other.is_named(&path)).count() > 1 {
-                bail!(
-                    Invalid,
-                    "the join has two tables named {}; give them aliases",
-                    own.path.join(".")
-                );
-            }
-        }
+        let mut keyed =
+            tables.iter().filter(|own| [left_table, right_table].contains(&own.planned.as_str()));
+        keyed.try_for_each(|own| own.check_told_apart(&name, &tables))?;
         let [mut a, mut b] = [left.expr.clone(), right.expr.clone()];
         uuids::compare(&mut [&mut a, &mut b], &[left.lake_type.clone(), right.lake_type.clone()]);
         equalities.push(Expr::BinaryOp { left: a.into(), op: BinaryOperator::Eq, right: b.into() });
@@ -204,15 +197,15 @@ fn table(scope: Scope, factor: &mut TableFactor, outer_tables: &HashSet<&str>) -
     }
     let (wanted, in_scope) =
         (path.last().map(|name| name.to_ascii_lowercase()), scope.planned_tables());
-    let wanted = wanted.filter(|name| !name.is_empty());
+    let wanted = wanted.filter(|name| (1..=MAX_PLANNED_BYTES).contains(&name.len()));
     let planned =
-        free_name(wanted.as_deref().unwrap_or("Subquery"), 1, |name| in_scope.contains(name));
+        free_name(wanted.as_deref().unwrap_or("Table"), 1, |name| in_scope.contains(name));
     let mut alias = table_alias(&planned);
     // DataFusion would read `customer.id` as a field of our column `customer`, not as the outer table's.
     let hides_table = |column: &OutputColumn| outer_tables.contains(column.planned.as_str());
     if matches!(factor, TableFactor::UNNEST { .. }) || columns.iter().any(hides_table) {
         for (position, column) in Arc::make_mut(&mut columns).iter_mut().enumerate() {
-            column.planned = format!("Column{position}:{}", column.planned);
+            column.planned = format!("Column{position}");
             alias
                 .columns
                 .push(TableAliasColumnDef { name: ident(&column.planned), data_type: None });

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{Expr, Function, Ident, SelectItem};
 use super::expression;
 use super::lookup::{self, Place, field_of};
 use super::scope::{Level, Output, Scope};
-use super::sources::{Meaning, OutputColumn, Source, Table, free_name};
+use super::sources::{MAX_PLANNED_BYTES, Meaning, OutputColumn, Source, Table, free_name};
 use super::syntax::{ident, take};
 use super::wildcard::{self, Expanded};
 use crate::error::{Result, bail};
@@ -198,7 +198,8 @@ impl Namer<'_> {
     /// A label such as `sum(t.a)` is not used, as DataFusion may call another value just that.
     fn new_name(&self, label: &str) -> String {
         let position = self.taken.len();
-        let is_word = label.starts_with(char::is_alphabetic)
+        let is_word = label.len() <= MAX_PLANNED_BYTES
+            && label.starts_with(char::is_alphabetic)
             && label.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
         let wanted = if is_word { label.to_ascii_lowercase() } else { format!("Expr{position}") };
         free_name(&wanted, position, |name| {

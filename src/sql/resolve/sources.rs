@@ -9,6 +9,9 @@ use super::syntax::ident;
 use crate::error::{Result, bail};
 use crate::types::LakeType;
 
+/// A longer name is not planned as it is, since each bare column would repeat its table's.
+pub const MAX_PLANNED_BYTES: usize = 128;
+
 /// A column of a table or of a query's result.
 #[derive(Clone, Debug)]
 pub struct OutputColumn {
@@ -77,6 +80,25 @@ impl Table {
 
     pub fn column(&self, name: &str) -> Option<&OutputColumn> {
         self.columns.iter().find(|column| column.label.eq_ignore_ascii_case(name))
+    }
+
+    /// Fails if another of `all` has both its name and this column, as in `FROM t JOIN t USING (id)`.
+    pub fn check_told_apart(&self, column: &str, all: &[&Self]) -> Result<()> {
+        let is_twin = |other: &&&Self| {
+            let mut parts = self.path.iter().rev().zip(other.path.iter().rev());
+            (1..=other.path.len()).contains(&self.path.len())
+                && parts.all(|(own, other)| own.eq_ignore_ascii_case(other))
+                && other.planned != self.planned
+                && other.column(column).is_some()
+        };
+        match all.iter().find(is_twin) {
+            Some(twin) => bail!(
+                Invalid,
+                "{column} is ambiguous: two tables are named {}; give them aliases",
+                twin.path.join(".")
+            ),
+            None => Ok(()),
+        }
     }
 
     pub fn meaning(&self, column: &OutputColumn) -> Meaning {

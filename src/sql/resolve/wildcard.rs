@@ -43,7 +43,12 @@ pub fn expand(
     let mut tables = from.map(Source::tables).unwrap_or_default();
     let mut columns: Vec<(String, Meaning)> = match (qualifier, from) {
         (None, None) => bail!(Invalid, "SELECT * needs a FROM"),
-        (None, Some(from)) => from.list(&is_wanted).into_iter().map(labelled).collect(),
+        (None, Some(from)) => {
+            let all = from.list(&is_wanted);
+            all.iter()
+                .try_for_each(|own| own.table.check_told_apart(&own.column.label, &tables))?;
+            all.into_iter().map(labelled).collect()
+        }
         (Some(Qualifier::Expr(parent)), _) => fields(scope, parent, &excluded)?,
         (Some(Qualifier::ObjectName(name)), _) => {
             let path = idents(&name);
