@@ -24,6 +24,7 @@ pub fn tokenize(sql: &str) -> Result<Tokens> {
     let mut tokens = without_whitespace(raw_tokens(sql.trim_start_matches('\u{feff}'))?)?;
     check_chains(&tokens)?;
     check_words(&tokens)?;
+    drop_empty_brackets(&mut tokens);
     escapes::prepare_tokens(&mut tokens);
     move_aliases_after_versions(&mut tokens);
     let parameters = number_parameters(&mut tokens)?;
@@ -114,6 +115,25 @@ fn check_words(tokens: &[TokenWithSpan]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// The parser takes `current_user`, but not `current_user()`.
+fn drop_empty_brackets(tokens: &mut Vec<TokenWithSpan>) {
+    use Keyword::{CURRENT_CATALOG, CURRENT_USER, SESSION_USER};
+    let mut kept: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    for next in tokens.drain(..) {
+        match kept.as_slice() {
+            [.., name, open]
+                if next.token == Token::RParen
+                    && open.token == Token::LParen
+                    && matches!(keyword(name), CURRENT_CATALOG | CURRENT_USER | SESSION_USER) =>
+            {
+                drop(kept.pop())
+            }
+            _ => kept.push(next),
+        }
+    }
+    *tokens = kept;
 }
 
 /// Bounds the depth of any tree that the tokens can give, by counting what could be an operator.
