@@ -94,12 +94,31 @@ def test_an_alias_is_sorted_by_when_only_a_subquery_has_its_name(sql):
         "SELECT {'a': -s.a} AS s FROM (SELECT {'a': n} AS s FROM z) ORDER BY s.a",
         "SELECT n, -n AS n FROM z ORDER BY n",
         "SELECT g, sum(n) AS x, max(n) AS x FROM z GROUP BY g HAVING x > 2",
+        "SELECT n + 1 AS n FROM z GROUP BY n + 1 HAVING n + 1 = 3",
+        "(SELECT -n AS n FROM z LIMIT 5) ORDER BY n + 0",
+        "SELECT g, * FROM z ORDER BY n",
+        "SELECT n + 1 AS a, a * 2 AS b FROM z WHERE b > 4 ORDER BY 1",
+        "SELECT * FROM z FULL JOIN b USING (n) NATURAL RIGHT JOIN c ORDER BY ALL",
+        "SELECT n FROM z WHERE EXISTS (SELECT 1 FROM b o(z) WHERE o.z = z.n) ORDER BY 1",
+        "SELECT z FROM z ORDER BY n",
+        "SELECT DISTINCT ON (1) g, n FROM z ORDER BY 1, 2",
+        "SELECT unnest(s) FROM (SELECT {'a': n, 'b': g} AS s FROM z) ORDER BY 1",
     ],
 )
-def test_a_name_that_cannot_be_given_its_meaning_is_refused(sql, query):
-    assert "ambiguous" in sql.refusal(TABLES + query).message
+def test_a_name_with_several_candidates_means_what_it_does_in_duckdb(sql, query):
+    assert sql.rows(TABLES + query) == duckdb.sql(TABLES + query).fetchall()
 
 
-def test_having_can_repeat_a_key_as_in_the_standard(sql):
-    query = TABLES + "SELECT n + 1 AS n FROM z GROUP BY n + 1 HAVING n + 1 = 3"
-    assert sql.rows(query) == [(3,)]
+@pytest.mark.parametrize(
+    ("query", "rows"),
+    [
+        ("SELECT g + 1 AS a FROM z GROUP BY a, a * 2 ORDER BY 1", [(1,), (2,), (3,)]),
+        ("SELECT g + 1 AS a FROM z GROUP BY a HAVING sum(a) > 3", [(2,)]),
+        ("SELECT n FROM b UNION SELECT h FROM b ORDER BY -n", [(6,), (5,), (3,), (2,)]),
+        ("SELECT count(*) FROM z NATURAL JOIN c", [(8,)]),
+    ],
+)
+def test_some_names_that_duckdb_refuses_are_taken(sql, query, rows):
+    with pytest.raises(duckdb.BinderException):
+        duckdb.sql(TABLES + query)
+    assert sql.rows(TABLES + query) == rows

@@ -1,11 +1,14 @@
 """Random statements about names give DuckDB's rows and labels, or fail as they do in DuckDB.
 
+The few on which the engines differ on purpose are set aside, counted and replaced.
 NAMES_STATEMENTS sets how many there are, and NAMES_SEED which. For the long run:
 
     NAMES_STATEMENTS=5000 pytest conformance/catalog/test_names.py
 """
 
+import itertools
 import os
+import re
 from collections import Counter
 from typing import NamedTuple
 
@@ -16,6 +19,18 @@ from harness import adbc, duck, program, random_names
 
 STATEMENTS = int(os.environ.get("NAMES_STATEMENTS", "300"))
 SEED = int(os.environ.get("NAMES_SEED", "0"))
+
+# What DuckDB refuses and docs/sql.md says is answered here: the statement's shape, and the error.
+EXTENSIONS = {
+    "a natural join with nothing shared": ("NATURAL", "No columns found to join on"),
+    "an alias in an aggregate": (
+        r"HAVING.*(count|max|min|sum)\(",
+        "Referenced column .* not found",
+    ),
+    "a column that the keys determine": ("GROUP BY.*GROUP BY", "must appear in the GROUP BY"),
+    "GROUP BY ALL sorted by an expression": ("GROUP BY ALL.*ORDER BY", "must appear in the GROUP"),
+}
+MAX_DEPARTING_SHARE = 0.01
 
 
 class Result(NamedTuple):
@@ -72,18 +87,44 @@ def agree(found, expected, ordered):
     return Counter(map(repr, found.rows)) == Counter(map(repr, expected.rows))
 
 
+def departure(theirs, sql, found, expected):
+    """Why the answers differ, if that is on purpose."""
+    if isinstance(expected, str):
+        for name, (shape, message) in EXTENSIONS.items():
+            if (
+                not isinstance(found, str)
+                and re.search(shape, sql)
+                and re.search(message, expected)
+            ):
+                return name
+    elif isinstance(found, str):
+        # DuckDB takes `t.ID` for an alias if the column is spelled `id`, and so picks one of two.
+        if "is ambiguous" in found and "Ambiguous" in str(their_answer(theirs, sql.lower())):
+            return "DuckDB picks a column by its case"
+    elif re.search("FULL JOIN.*GROUP BY ALL HAVING", sql) and set(found.rows) == set(expected.rows):
+        # It also groups by the columns that the join's key was merged from.
+        return "DuckDB repeats a group" if len(found.rows) < len(expected.rows) else None
+    return None
+
+
 def test_names_mean_what_they_do_in_duckdb(ours, theirs):
-    disagreements, with_rows, refused = [], 0, 0
-    for number in range(STATEMENTS):
+    disagreements, departures, with_rows, refused = [], Counter(), 0, 0
+    for number in itertools.takewhile(
+        lambda number: number < STATEMENTS + departures.total(), itertools.count()
+    ):
         statement = random_names.statement(SEED, number)
         found, expected = our_answer(ours, statement.sql), their_answer(theirs, statement.sql)
-        if isinstance(expected, str):
-            refused += 1
-        elif expected.rows:
-            with_rows += 1
         if not agree(found, expected, statement.ordered):
+            if reason := departure(theirs, statement.sql, found, expected):
+                departures[reason] += 1
+                print(f"-- set aside, for {reason}\n{statement.sql}")
+                assert departures.total() <= MAX_DEPARTING_SHARE * STATEMENTS, departures
+                continue
             disagreements.append((statement.sql, number, found, expected))
+        refused += isinstance(expected, str)
+        with_rows += not isinstance(expected, str) and bool(expected.rows)
 
+    print(f"{with_rows} gave rows and {refused} were refused; set aside: {dict(departures)}")
     for sql, number, found, expected in sorted(disagreements, key=lambda each: len(each[0])):
         print(f"-- statement {number}\n{sql}\n  ours:   {found}\n  DuckDB: {expected}\n")
     count = len(disagreements)

@@ -288,7 +288,9 @@ PARTIAL_KEY = {
     "numbered": agrees(
         f"SELECT DISTINCT n, -id FROM {NUMBERED} CROSS JOIN u ORDER BY 1, 2", ordered=True
     ),
-    "union": agrees("SELECT id, id FROM t UNION ALL SELECT id, a FROM u ORDER BY 1, 2", ordered=True),
+    "union": agrees(
+        "SELECT id, id FROM t UNION ALL SELECT id, a FROM u ORDER BY 1, 2", ordered=True
+    ),
 }
 
 REPORTED = {

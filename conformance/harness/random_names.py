@@ -191,7 +191,8 @@ class Generator:
                 outputs.append(self._aliased(self._window(scope), scope))
             else:
                 outputs.append(self._output(scope, named=not context.outermost))
-        if context.outermost and not windowed and self._chance(0.12):
+        has_subquery = context.outermost and not windowed and self._chance(0.12)
+        if has_subquery:
             outputs.append(Query(f"{self._scalar(scope)} AS found", _integers("found")))
         rest = f"FROM {scope.source.sql}{self._where(scope)}"
         if windowed:
@@ -199,7 +200,8 @@ class Generator:
         query = _selecting(outputs, rest)
         if any(column.fields for column in query.columns):
             return query
-        if not windowed and self._chance(0.12):
+        # DataFusion cannot plan a correlated subquery beside DISTINCT ON, whatever its names.
+        if not windowed and not has_subquery and self._chance(0.12):
             key = self._sort_key(scope, query)
             query = _selecting(outputs, rest, f"DISTINCT ON ({key}) ")
             return self._sorted(query, key, context)

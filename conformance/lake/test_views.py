@@ -57,6 +57,10 @@ def selecting(*expressions):
 
 # Each of these is missing from DataFusion, or means something else there, and has to work.
 TRICKY = [
+    "SELECT id FROM t FULL JOIN (SELECT 9 AS id) USING (id)",
+    "SELECT id + 1 AS id FROM t GROUP BY 1 HAVING id + 1 = 3",
+    "SELECT id + 1 AS id FROM t GROUP BY id + 1 HAVING id + 1 = 3",
+    "SELECT id + 1 AS a, a * 2 AS b FROM t",
     *selecting(
         *["n / 2", "nullif(n, 0) / 0", "n % 2", "x / 0", "d / 3", "1.1 + 2.2"],
         *["CAST(x AS INTEGER)", "CAST(d AS INTEGER)", "CAST(d AS DECIMAL(9,1))"],
@@ -99,10 +103,6 @@ REFUSABLE = [
         *["list_transform(l, lambda e: e + 1)", "array_length(l)", "array_to_string(l, ',')"],
         *["{'a': n}", "typeof(n)", "twice(n)", "median(id * id) OVER ()"],
     ),
-    "SELECT id FROM t FULL JOIN (SELECT 9 AS id) USING (id)",
-    "SELECT id + 1 AS id FROM t GROUP BY 1 HAVING id + 1 = 3",
-    "SELECT id + 1 AS id FROM t GROUP BY id + 1 HAVING id + 1 = 3",
-    "SELECT id + 1 AS a, a * 2 AS b FROM t",
     "SELECT COLUMNS('^d') FROM t",
     "SELECT median(id) AS a, avg(d) AS b, first(s ORDER BY n DESC, id) AS c FROM t WHERE id > 1",
     "SELECT id, unnest(l) AS e FROM t",
