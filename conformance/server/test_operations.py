@@ -46,6 +46,8 @@ def test_metrics_count_calls_apart_from_queries(start, connect):
     assert [read("calls_total", method=name) for name in ("GetFlightInfo", "DoGet")] == [3, 2]
     outcomes = [read("queries_total", outcome=o) for o in ("completed", "failed", "cancelled")]
     assert outcomes == [1, 1, 0]
+    assert read("query_duration_seconds_count") == 2
+    assert read("call_duration_seconds_bucket", method="DoGet", le="+Inf") == 2
     assert client.set_options(schema="sales") == {}
     assert (read("sessions"), read("snapshot")) == (1, newest)
     assert read("cache_bytes") > 0
