@@ -15,7 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use tonic::transport::server::Connected;
 
 use super::places::{Eviction, Place};
-use super::write_buffer::WriteBuffer;
+use super::write_buffer::buffered;
 use crate::access::Claims;
 
 /// The length of the preface with which every HTTP/2 client begins.
@@ -60,12 +60,12 @@ impl Socket {
         let greeting = async {
             let (mut stream, certificate): (Pin<Box<dyn Stream>>, _) = match tls {
                 Some(tls) => {
-                    let stream = tls.accept(WriteBuffer::new(stream)).await?;
+                    let stream = tls.accept(buffered(stream)).await?;
                     let chain = stream.get_ref().1.peer_certificates();
                     let certificate = chain.and_then(|chain| chain.first().cloned());
                     (Box::pin(stream), certificate)
                 }
-                None => (Box::pin(WriteBuffer::new(stream)), None),
+                None => (Box::pin(buffered(stream)), None),
             };
             let mut preface = vec![0; PREFACE_BYTES];
             stream.read_exact(&mut preface).await?;
