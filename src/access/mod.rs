@@ -1,4 +1,9 @@
 //! Who is calling, and how they prove it.
+//!
+//! A client sends a password once. [`Login`] checks it against the flags or the users file, and gives
+//! back a signed token, which any replica with the same key accepts. Either proof yields the
+//! [`Principal`] that the engine runs a statement for.
+
 mod login;
 mod principal;
 mod tokens;

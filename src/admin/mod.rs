@@ -1,4 +1,8 @@
 //! What an operator does to a catalog: verify, repair, upgrade, back up and restore.
+//!
+//! Opening a writer fences the one before it, such as a running `serve --follow`. So each command
+//! reads through a reader, and opens a writer only once it knows that it has something to change.
+//! Each can be killed at any point and run again.
 
 mod backup;
 mod restore;

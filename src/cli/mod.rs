@@ -1,4 +1,7 @@
 //! The command line: arguments, progress and printing.
+//!
+//! Each command checks its [`arguments`], calls one of the layers below, and prints what came back.
+//! An error ends the program with one line on standard error and the status 1.
 
 mod arguments;
 mod demo;

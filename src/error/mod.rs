@@ -1,4 +1,7 @@
 //! The one error type. Its kind tells the caller what to do; its message tells the user.
+//!
+//! `bail!(NotFound, "table {name} does not exist")` returns one. A caller that can recover matches on
+//! the kind, as a query starts again on `Changed`. The kind survives a trip through DataFusion.
 
 mod datafusion;
 

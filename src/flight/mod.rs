@@ -1,4 +1,8 @@
-//! Arrow Flight SQL: the protocol, log-in, sessions and error codes.
+//! Arrow Flight SQL: the protocol, stored sessions and error codes.
+//!
+//! A call passes the [`listener`], which bounds connections, and the [`gate`], which logs it in, to the
+//! [`service`]. A statement takes two calls. GetFlightInfo has the engine plan it, and returns its
+//! schema and one of the [`tickets`]. DoGet redeems that, and [`encode`] cuts the rows into messages.
 
 pub mod client;
 mod connection;

@@ -1,4 +1,8 @@
 //! A DuckLake's catalog database, read as entries of our format. Nothing here writes to it.
+//!
+//! SQLite, PostgreSQL and a DuckDB file are each a `Database`: something that lists its tables and
+//! gives their rows within one transaction. [`reading`] turns those rows into our stored entries, so
+//! that `sync` can compare them with a catalog's, byte for byte.
 
 mod address;
 mod duckdb;

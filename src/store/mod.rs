@@ -1,4 +1,8 @@
 //! SlateDB: open, scan, commit and follow. Rows are opaque here, but for one check on commit.
+//!
+//! A [`Location`] is a directory or a bucket's prefix. One [`Writer`] commits batches to it, each under
+//! the next generation, and fences any writer before it. Any number of [`Reader`]s poll it, write
+//! nothing, and fail rather than pass over a commit that is lost.
 
 mod buckets;
 mod gaps;

@@ -1,4 +1,8 @@
 //! A lake's types and values, and the Arrow types that stand for them.
+//!
+//! A `uint64` in the lake is a [`Column`] of Arrow's `Decimal128(20, 0)`, with the [`LakeType`] `uint64`.
+//! Its bounds and defaults are text, which [`literal`] parses. Only at the end does [`wire`] make it one
+//! of the few types that every client reads. No conversion on the way may change a value.
 
 mod cast;
 pub mod column;

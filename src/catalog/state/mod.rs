@@ -1,4 +1,8 @@
 //! One state of the catalog, as a query reads it.
+//!
+//! A query takes a [`CatalogState`] when it is planned, and reads every key range through it. Say that
+//! it has read table 7's files, and a commit then adds one to table 9. It can still read table 7's
+//! deletes, but a read of table 9's files fails with `Changed`, and the query starts again.
 
 mod load;
 

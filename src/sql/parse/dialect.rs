@@ -1,4 +1,7 @@
 //! The grammar: sqlparser's generic one, with time travel, less the clauses that nothing plans.
+//!
+//! `derive_dialect!` overrides only methods that give a constant. It cannot carry our precedence of
+//! `&`, `ISNULL` or the letters of a name.
 
 use std::any::TypeId;
 

@@ -1,4 +1,9 @@
 //! SQL text to a statement that is safe to plan: bounded in size, read-only, names folded.
+//!
+//! The [`tokens`] are checked first, as the parser itself can overflow the stack. The tree is then held
+//! to its [`limits`], and [`clauses`] refuses or rewrites whatever DataFusion would plan with another
+//! meaning: `FETCH FIRST 2 ROWS ONLY` becomes `LIMIT 2`. No table is known yet, so no name is resolved.
+//! `tests/golden/parse.slt` has more examples.
 
 mod clauses;
 mod dialect;
