@@ -1,4 +1,4 @@
-//! Prints B, the benchmark's unit: the seconds that one thread takes to scan a catalog's file rows
+//! Prints the benchmark's unit, one scan: the seconds that one thread takes to scan a catalog's file rows
 //! in SlateDB, decoding nothing. The allocator and the scan options are the server's.
 
 use std::error::Error;

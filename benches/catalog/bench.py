@@ -1,4 +1,4 @@
-"""What the parts of the benchmark share: their catalogs, the unit B, and the table of results."""
+"""What the parts of the benchmark share: their catalogs, the time of a scan, and the results."""
 
 import re
 import shutil
@@ -51,7 +51,7 @@ class Bench:
         return self.directory / name
 
     def unit(self) -> float:
-        """B, in seconds, as it is at this moment."""
+        """The time of one scan, in seconds, as it is at this moment."""
         command = [program.BINARY.parent / "examples" / "bare_scan", self.catalog()]
         seconds, rows = subprocess.check_output(command, text=True).split()
         if int(rows) != FILES:
@@ -85,8 +85,8 @@ class Bench:
             times.append(measure())
             units.append(self.unit())
         ratios = [t / statistics.mean(units[run : run + 2]) for run, t in enumerate(times)]
-        also = f" ({statistics.median(times):.3g} s; B is {statistics.median(units):.2f} s)"
-        self.bounded(what, statistics.median(ratios), limit, " B", also)
+        also = f" ({statistics.median(times):.3g} s; a scan is {statistics.median(units):.2f} s)"
+        self.bounded(what, statistics.median(ratios), limit, " scans", also)
 
 
 def timed(work: Callable[..., T], *arguments: object) -> tuple[float, T]:
