@@ -101,6 +101,10 @@ def test_an_alias_is_sorted_by_when_only_a_subquery_has_its_name(sql):
         "SELECT * FROM z FULL JOIN b USING (n) NATURAL RIGHT JOIN c ORDER BY ALL",
         "SELECT n FROM z WHERE EXISTS (SELECT 1 FROM b o(z) WHERE o.z = z.n) ORDER BY 1",
         "SELECT z FROM z ORDER BY n",
+        "SELECT count(*), upper('a'), (SELECT 1) FROM z WHERE false GROUP BY ALL",
+        "SELECT g AS a, grouping(a), count(*) FROM z GROUP BY ROLLUP (a) ORDER BY 1",
+        "SELECT unnest(coalesce(s, NULL)), 0 FROM (SELECT {a: n, b: -n} AS s FROM z) ORDER BY 2",
+        "SELECT value FROM (SELECT unnest(e) FROM (SELECT unnest([{'value': 1}]) AS e))",
         "SELECT DISTINCT ON (1) g, n FROM z ORDER BY 1, 2",
         "SELECT unnest(s) FROM (SELECT {'a': n, 'b': g} AS s FROM z) ORDER BY 1",
     ],
@@ -115,6 +119,7 @@ def test_a_name_with_several_candidates_means_what_it_does_in_duckdb(sql, query)
         ("SELECT g + 1 AS a FROM z GROUP BY a, a * 2 ORDER BY 1", [(1,), (2,), (3,)]),
         ("SELECT g + 1 AS a FROM z GROUP BY a HAVING sum(a) > 3", [(2,)]),
         ("SELECT n FROM b UNION SELECT h FROM b ORDER BY -n", [(6,), (5,), (3,), (2,)]),
+        ("SELECT b.n FROM z, b GROUP BY n HAVING n > 2 ORDER BY n + 1", [(3,)]),
         ("SELECT count(*) FROM z NATURAL JOIN c", [(8,)]),
     ],
 )

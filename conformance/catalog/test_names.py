@@ -27,6 +27,7 @@ EXTENSIONS = {
         r"HAVING.*(count|max|min|sum)\(",
         "Referenced column .* not found",
     ),
+    "an ambiguous name that is selected": ("(GROUP|ORDER) BY|HAVING|QUALIFY", "Ambiguous .* column"),
     "a column that the keys determine": ("GROUP BY.*GROUP BY", "must appear in the GROUP BY"),
     "GROUP BY ALL sorted by an expression": ("GROUP BY ALL.*ORDER BY", "must appear in the GROUP"),
 }
@@ -97,13 +98,13 @@ def departure(theirs, sql, found, expected):
                 and re.search(message, expected)
             ):
                 return name
-    elif isinstance(found, str):
+    elif "Ambiguous" in str(their_answer(theirs, sql.lower())):
         # DuckDB takes `t.ID` for an alias if the column is spelled `id`, and so picks one of two.
-        if "is ambiguous" in found and "Ambiguous" in str(their_answer(theirs, sql.lower())):
-            return "DuckDB picks a column by its case"
-    elif re.search("FULL JOIN.*GROUP BY ALL HAVING", sql) and set(found.rows) == set(expected.rows):
+        return "DuckDB picks a column by its case"
+    elif not isinstance(found, str) and re.search("FULL JOIN.*GROUP BY ALL HAVING", sql):
         # It also groups by the columns that the join's key was merged from.
-        return "DuckDB repeats a group" if len(found.rows) < len(expected.rows) else None
+        repeats = set(found.rows) == set(expected.rows) and len(found.rows) < len(expected.rows)
+        return "DuckDB repeats a group" if repeats else None
     return None
 
 

@@ -37,6 +37,15 @@ def served(tmp_path_factory):
         f"(SELECT n, max(u) AS m FROM keys GROUP BY n) WHERE m = '{FIRST}'",
         f"seen WHERE key = '{FIRST}'",
         "keys JOIN texts USING (u)",
+        f"keys WHERE coalesce(u, NULL) = '{FIRST}'",
+        f"keys WHERE coalesce(u, 'C{FIRST[1:]}') = '{FIRST}'",
+        f"keys WHERE CASE WHEN n < 3 THEN u ELSE NULL END = '{FIRST}'",
+        f"(SELECT n, u FROM keys UNION ALL SELECT 9, NULL) WHERE u = '{FIRST}'",
+        f"(SELECT n, u FROM keys INTERSECT SELECT 1, '{FIRST}')",
+        f"keys WHERE '{FIRST}' = ANY(l) AND array_contains(l, '{FIRST}') AND l = ['{FIRST}']",
+        f"keys WHERE n = 1 AND '{FIRST}' = ANY(SELECT u FROM keys)",
+        f"keys WHERE (u, n) = ('{FIRST}', 1)",
+        f"keys WHERE u = UUID '{FIRST}'",
     ],
 )
 def test_a_uuid_equals_any_spelling_of_itself(served, source):

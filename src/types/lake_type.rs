@@ -16,6 +16,8 @@ pub enum LakeType {
     /// A computed value, of which the Arrow type says all that is known.
     #[default]
     Unknown,
+    /// A bare NULL, which takes the type of whatever it stands beside.
+    Null,
     /// By DuckLake's name for it, such as `uuid` or `decimal(12,2)`.
     Scalar(Arc<str>),
     List(Arc<Self>),
@@ -34,6 +36,15 @@ impl LakeType {
             }
             (name, _) => Self::Scalar(name.into()),
         }
+    }
+
+    /// The type of a value that is one of these, if they have the same.
+    pub fn common(types: impl IntoIterator<Item = Self>) -> Self {
+        types.into_iter().fold(Self::Null, |known, own| match (known, own) {
+            (Self::Null, only) | (only, Self::Null) => only,
+            (known, own) if known == own => known,
+            _ => Self::Unknown,
+        })
     }
 
     pub fn is(&self, scalar: &str) -> bool {

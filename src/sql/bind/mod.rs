@@ -194,9 +194,18 @@ impl Binder {
             Some(values @ [_, ..]) => plan.with_param_values(values.to_vec())?,
             _ => plan,
         };
-        // Only DataFusion knows how many columns `unnest` makes of a computed struct.
-        if explains || columns.len() != plan.schema().fields().len() {
+        if explains {
             return Ok(Bound::of(plan));
+        }
+        // Only DataFusion knows the fields that `unnest` makes of a struct whose type we lost.
+        if columns.len() != plan.schema().fields().len() {
+            let mut bound = Bound::of(plan);
+            for column in Arc::make_mut(&mut bound.columns) {
+                if let Some(known) = columns.iter().find(|known| known.planned == column.planned) {
+                    *column = known.clone();
+                }
+            }
+            return Ok(bound);
         }
         Ok(Bound { plan, path: Vec::new(), columns: columns.into() })
     }

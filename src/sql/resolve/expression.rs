@@ -1,44 +1,32 @@
 //! Resolves the names in an expression, and follows the lake's types through it.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, DataType, Expr, Function, FunctionArg, FunctionArgExpr,
-    FunctionArguments, Subscript,
+    AccessExpr, BinaryOperator, DataType, Expr, Function, FunctionArguments, Subscript,
+    TypedString, Value,
 };
 
 use super::lookup::{self, Place, field_of};
+use super::result_types::{result_type, row_of};
 use super::scope::Scope;
 use super::sources::Meaning;
-use super::syntax::{for_each_expression, for_each_operand, take, text_of};
+use super::syntax::{arguments, for_each_expression, for_each_operand, take, text_of};
 use super::{query, uuids};
 use crate::error::Result;
+use crate::sql::parse::cast;
 use crate::types::LakeType;
-
-/// Functions whose result is one of the values of their first argument.
-const PICKING_FUNCTIONS: [&str; 8] =
-    ["any_value", "first_value", "lag", "last_value", "lead", "max", "min", "nth_value"];
 
 pub fn resolve(scope: Scope, expr: &mut Expr) -> Result<LakeType> {
     resolve_at(scope, Place::Plain, expr)
 }
 
-/// The arguments that are plain expressions.
-pub fn arguments(call: &mut Function) -> impl Iterator<Item = &mut Expr> {
-    let all = match &mut call.args {
-        FunctionArguments::List(list) => list.args.as_mut_slice(),
-        _ => &mut [],
-    };
-    all.iter_mut().filter_map(|argument| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
-        _ => None,
-    })
-}
-
 fn resolve_at(scope: Scope, place: Place, expr: &mut Expr) -> Result<LakeType> {
     use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
     let inner = |operand: &mut Expr| resolve_at(scope, place, operand);
+    let all = |operands: &mut [&mut Expr]| -> Result<Vec<LakeType>> {
+        operands.iter_mut().map(|operand| inner(operand)).collect()
+    };
     let compare = |mut operands: Vec<&mut Expr>| {
-        let types =
-            operands.iter_mut().map(|operand| inner(operand)).collect::<Result<Vec<_>>>()?;
+        let types = all(&mut operands)?;
         uuids::compare(&mut operands, &types);
         Ok(LakeType::Unknown)
     };
@@ -64,7 +52,8 @@ fn resolve_at(scope: Scope, place: Place, expr: &mut Expr) -> Result<LakeType> {
             tests.splice(0..0, operand.as_deref_mut());
             results.extend(else_result.as_deref_mut());
             compare(tests)?;
-            Ok(common_type(results.into_iter().map(inner).collect::<Result<Vec<_>>>()?))
+            let types = all(&mut results)?;
+            Ok(uuids::choose(results, types))
         }
         Expr::Cast { expr: operand, data_type: DataType::Uuid, .. } => {
             inner(operand)?;
@@ -80,8 +69,28 @@ fn resolve_at(scope: Scope, place: Place, expr: &mut Expr) -> Result<LakeType> {
             Ok(LakeType::Struct(fields.collect::<Result<_>>()?))
         }
         Expr::Array(items) => {
-            let types = items.elem.iter_mut().map(inner).collect::<Result<Vec<_>>>()?;
-            Ok(LakeType::List(common_type(types).into()))
+            let mut items: Vec<_> = items.elem.iter_mut().collect();
+            let types = all(&mut items)?;
+            Ok(LakeType::List(uuids::choose(items, types).into()))
+        }
+        Expr::Tuple(items) => Ok(row_of(items.iter_mut().map(inner).collect::<Result<_>>()?)),
+        Expr::Value(literal) if literal.value == Value::Null => Ok(LakeType::Null),
+        Expr::TypedString(TypedString { data_type: DataType::Uuid, value, .. }) => {
+            *expr = cast(Expr::Value(value.clone()), DataType::Uuid);
+            inner(expr)
+        }
+        Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => {
+            let joined = LakeType::common([inner(left)?, inner(right)?]);
+            Ok(if matches!(joined, LakeType::List(_)) { joined } else { LakeType::Unknown })
+        }
+        Expr::AnyOp { left, right, .. } | Expr::AllOp { left, right, .. } => {
+            let (own, others) = (inner(left)?, inner(right)?);
+            let is_list = !matches!(**right, Expr::Subquery(_));
+            uuids::meet(left, &own, &if is_list { others.element() } else { others.clone() });
+            if is_list {
+                uuids::meet(right, &others, &LakeType::List(own.into()));
+            }
+            Ok(LakeType::Unknown)
         }
         Expr::Subquery(own) => {
             Ok(query(scope, own)?.into_iter().next().map(|only| only.lake_type).unwrap_or_default())
@@ -112,6 +121,8 @@ fn function(scope: Scope, place: Place, expr: &mut Expr) -> Result<LakeType> {
     let name = call.name.to_string();
     let place = match call.over {
         Some(_) => Place::InWindow,
+        // Its arguments are keys of the query, which may be aliases.
+        None if name == "grouping" => place,
         None if scope.environment.is_aggregate(&name) => Place::InAggregate,
         None => place,
     };
@@ -121,25 +132,7 @@ fn function(scope: Scope, place: Place, expr: &mut Expr) -> Result<LakeType> {
         resolve_at(scope, place, operand).map(|own| types.push(own))
     })?;
     let Expr::Function(call) = expr else { return Ok(LakeType::Unknown) };
-    let mut arguments: Vec<_> = arguments(call).collect();
-    types.truncate(arguments.len());
-    Ok(match (name.as_str(), types.as_slice()) {
-        ("nullif", _) => {
-            uuids::compare(&mut arguments, &types);
-            types.into_iter().next().unwrap_or_default()
-        }
-        (name, [first] | [first, _]) if PICKING_FUNCTIONS.contains(&name) => first.clone(),
-        ("coalesce" | "ifnull" | "greatest" | "least", _) => common_type(types),
-        ("array_agg", [first]) => LakeType::List(first.clone().into()),
-        ("unnest", [list]) => list.element(),
-        ("named_struct", _) => {
-            let keys = arguments.iter().step_by(2).map(|key| text_of(key).map(str::to_owned));
-            let fields =
-                keys.zip(types.into_iter().skip(1).step_by(2)).map(|(key, own)| Some((key?, own)));
-            fields.collect::<Option<_>>().map_or(LakeType::Unknown, LakeType::Struct)
-        }
-        _ => LakeType::Unknown,
-    })
+    Ok(result_type(&name, arguments(call).collect(), types))
 }
 
 /// A chain such as `t.items[1].price`, whose leading names are a path to a column.
@@ -177,10 +170,4 @@ fn access(scope: Scope, place: Place, mut root: Expr, chain: Vec<AccessExpr>) ->
         };
     }
     Ok(meaning)
-}
-
-/// The type of a choice among values, if they all have the same.
-fn common_type(mut types: Vec<LakeType>) -> LakeType {
-    types.dedup();
-    types.pop().filter(|_| types.is_empty()).unwrap_or_default()
 }

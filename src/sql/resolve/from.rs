@@ -12,7 +12,7 @@ use super::scope::{Scope, TableColumns};
 use super::sources::{
     Join, Key, MAX_PLANNED_BYTES, Meaning, OutputColumn, Source, Table, free_name, relabel,
 };
-use super::syntax::{derived, ident, select, table_alias};
+use super::syntax::{arguments, derived, ident, select, table_alias};
 use super::{expression, query, uuids};
 use crate::error::{Result, bail, error};
 use crate::sql::parse::{call, name_parts};
@@ -38,8 +38,7 @@ pub fn values(scope: Scope, values: &mut Values) -> Result<Vec<OutputColumn>> {
         for (position, value) in row.iter_mut().enumerate() {
             let own = expression::resolve(scope, value)?;
             match types.get_mut(position) {
-                Some(known) if *known != own => *known = LakeType::Unknown,
-                Some(_) => {}
+                Some(known) => *known = LakeType::common([known.clone(), own]),
                 None => types.push(own),
             }
         }
@@ -150,12 +149,9 @@ fn shared_names(join: &Join) -> Vec<String> {
 
 /// One flat `coalesce` for a chain of full joins: DataFusion would double a nested one at each step.
 fn either(left: Meaning, right: Meaning) -> Meaning {
-    let lake_type =
-        if left.lake_type == right.lake_type { left.lake_type } else { LakeType::Unknown };
+    let lake_type = LakeType::common([left.lake_type, right.lake_type]);
     let choices = [left.expr, right.expr].into_iter().flat_map(|side| match side {
-        Expr::Function(mut merged) => {
-            expression::arguments(&mut merged).map(|own| own.clone()).collect()
-        }
+        Expr::Function(mut merged) => arguments(&mut merged).map(|own| own.clone()).collect(),
         column => vec![column],
     });
     Meaning { expr: call("coalesce", choices.collect()), lake_type, label: None }

@@ -27,7 +27,9 @@ pub enum Place {
 pub fn path(scope: Scope, place: Place, parts: &[Ident]) -> Result<Meaning> {
     let with_fields = |level: &Level, root: Meaning, fields: &[Ident]| {
         level.is_used.set(true);
-        fields.iter().try_fold(root, |parent, field| field_of(parent, &field.value))
+        fields
+            .iter()
+            .try_fold(root, |parent, field| field_of(parent, &field.value.to_ascii_lowercase()))
     };
     // A column that may or may not be a struct yields to an outer table of its name.
     let mut possible_struct: Option<(&Level, Meaning)> = None;
@@ -47,7 +49,7 @@ pub fn path(scope: Scope, place: Place, parts: &[Ident]) -> Result<Meaning> {
             _ if parts.len() == 1 => return with_fields(level, root, &[]),
             LakeType::Struct(_) | LakeType::Map(_) => return with_fields(level, root, &parts[1..]),
             LakeType::Unknown => possible_struct = Some((level, root)),
-            LakeType::Scalar(_) | LakeType::List(_) => {}
+            LakeType::Null | LakeType::Scalar(_) | LakeType::List(_) => {}
         }
     }
     match possible_struct {
@@ -85,7 +87,10 @@ pub fn aliased<'a>(level: &Level<'a>, name: &str) -> Option<&'a Output> {
 }
 
 fn bare(scope: Scope, level: &Level, place: Place, name: &str) -> Result<Option<Meaning>> {
-    let column = level.from.map(|from| from.find(name)).transpose()?.flatten().map(|(own, _)| own);
+    let column = match level.from.map(|from| from.find(name)).transpose() {
+        Ok(found) => found.flatten().map(|(own, _)| own),
+        Err(ambiguous) => Some(selected_column(level, place, name).ok_or(ambiguous)?),
+    };
     let yields_to_alias = |column: &Meaning| matches!((level.clause, place), (Clause::Having(keys), Place::Plain) if !keys.contains(&column.expr));
     if column.as_ref().is_some_and(|column| !yields_to_alias(column)) {
         return Ok(column);
@@ -120,6 +125,19 @@ fn bare(scope: Scope, level: &Level, place: Place, name: &str) -> Result<Option<
         other => Expr::Nested(other.clone().into()),
     };
     Ok(Some(Meaning { expr, lake_type: output.column.lake_type.clone(), label: None }))
+}
+
+/// In `SELECT a.n FROM a, b GROUP BY n`, the clauses after `WHERE` take `n` for the one that is selected.
+fn selected_column(level: &Level, place: Place, name: &str) -> Option<Meaning> {
+    let mut all = level
+        .outputs
+        .iter()
+        .filter(|own| own.is_reference && own.column.label.eq_ignore_ascii_case(name));
+    let first = all
+        .next()
+        .filter(|_| !matches!(level.clause, Clause::Select) && place != Place::InSubquery)?;
+    let (expr, lake_type) = (first.expr.clone(), first.column.lake_type.clone());
+    all.all(|other| other.expr == expr).then_some(Meaning { expr, lake_type, label: None })
 }
 
 /// A table's name alone is its row, as a struct.

@@ -26,6 +26,7 @@ mod expression;
 mod from;
 mod lookup;
 mod outputs;
+mod result_types;
 mod scope;
 mod select;
 mod set_operation;

@@ -8,7 +8,7 @@ use super::expression;
 use super::lookup::{self, Place, field_of};
 use super::scope::{Level, Output, Scope};
 use super::sources::{MAX_PLANNED_BYTES, Meaning, OutputColumn, Source, Table, free_name};
-use super::syntax::{ident, take};
+use super::syntax::{arguments, ident, take};
 use super::wildcard::{self, Expanded};
 use crate::error::{Result, bail};
 use crate::types::LakeType;
@@ -76,20 +76,23 @@ pub fn resolve(
             }
             Item::Aliased { alias, mut expr } => {
                 if let Some(fields) = unnested_fields(inner, &mut expr)? {
-                    for (label, meaning) in fields {
-                        outputs.all.push(namer.output(scope, label, meaning, false)?);
-                    }
+                    let fields = fields
+                        .into_iter()
+                        .map(|(label, own)| namer.output(inner, label, own, false));
+                    let fields = fields.collect::<Result<Vec<_>>>()?;
+                    outputs.all.extend(fields);
                     continue;
                 }
                 let lake_type = expression::resolve(inner, &mut expr)?;
-                let name = alias.value.to_ascii_lowercase();
-                if last_items.get(&name) == Some(&position) {
-                    outputs.aliases.insert(name, outputs.all.len());
-                }
                 (alias.value, Meaning { expr, lake_type, label: None }, false)
             }
         };
-        outputs.all.push(namer.output(scope, label, meaning, is_reference)?);
+        let output = namer.output(inner, label, meaning, is_reference)?;
+        let name = output.column.label.to_ascii_lowercase();
+        if last_items.get(&name) == Some(&position) {
+            outputs.aliases.insert(name, outputs.all.len());
+        }
+        outputs.all.push(output);
     }
     Ok(outputs)
 }
@@ -152,7 +155,8 @@ fn unnested_fields(scope: Scope, expr: &mut Expr) -> Result<Option<Vec<(String, 
     if !is_unnest(call) {
         return Ok(None);
     }
-    let Some(mut parent) = expression::arguments(call).next().cloned() else { return Ok(None) };
+    let Some(mut parent) = arguments(call).next().cloned() else { return Ok(None) };
+    scope.count_copies(scope.traits_of(&mut parent)?.size)?;
     let lake_type = expression::resolve(scope, &mut parent)?;
     let LakeType::Struct(fields) = lake_type.clone() else { return Ok(None) };
     scope.count_copies(scope.traits_of(&mut parent)?.size * fields.len())?;

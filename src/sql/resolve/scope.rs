@@ -2,9 +2,12 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use datafusion::sql::sqlparser::ast::{Expr, FunctionArguments, TableFactor, With};
+use datafusion::sql::sqlparser::ast::{
+    Expr, FunctionArguments, TableFactor, With, visit_expressions,
+};
 
 use super::sources::{OutputColumn, Source};
 use super::syntax::{for_each_operand, ident};
@@ -80,8 +83,8 @@ pub struct Traits {
     pub has_aggregate: bool,
     pub has_window: bool,
     pub is_volatile: bool,
-    /// It has a column, a call or a subquery.
-    pub may_vary: bool,
+    /// It names a column of its own query or an outer one.
+    pub has_column: bool,
 }
 
 pub struct WithClause<'a> {
@@ -170,7 +173,7 @@ impl<'a> Scope<'a> {
         let mut own = Traits { size: 1, ..Traits::default() };
         match &*expr {
             Expr::Identifier(_) | Expr::CompoundIdentifier(_) => {
-                return Ok(Traits { may_vary: true, ..own });
+                return Ok(Traits { has_column: true, ..own });
             }
             Expr::Subquery(_) | Expr::Exists { .. } => return Ok(self.traits_of_subquery(expr)),
             Expr::Function(call) if matches!(call.args, FunctionArguments::Subquery(_)) => {
@@ -180,7 +183,7 @@ impl<'a> Scope<'a> {
                 let name = call.name.to_string();
                 own.has_window = call.over.is_some();
                 own.has_aggregate = !own.has_window && self.environment.is_aggregate(&name);
-                (own.is_volatile, own.may_vary) = (self.environment.is_volatile(&name), true);
+                own.is_volatile = self.environment.is_volatile(&name);
             }
             Expr::InSubquery { .. } => own = self.traits_of_subquery(expr),
             _ => {}
@@ -200,11 +203,12 @@ impl<'a> Scope<'a> {
     }
 
     fn traits_of_subquery(self, expr: &Expr) -> Traits {
-        let mut own = Traits { may_vary: true, ..Traits::default() };
-        let _ = datafusion::sql::sqlparser::ast::visit_expressions(expr, |part| {
+        let (mut own, tables) = (Traits::default(), self.planned_tables());
+        let _ = visit_expressions(expr, |part| {
             own.size += 1;
+            own.has_column |= matches!(part, Expr::CompoundIdentifier(path) if tables.contains(path[0].value.as_str()));
             own.is_volatile |= matches!(part, Expr::Function(call) if self.environment.is_volatile(&call.name.to_string()));
-            std::ops::ControlFlow::<()>::Continue(())
+            ControlFlow::<()>::Continue(())
         });
         // Its depth is not measured, so each copy within another counts as a deep one.
         Traits { depth: own.size.min(MAX_DEPTH / 2), ..own }
@@ -222,7 +226,7 @@ impl Traits {
         self.has_aggregate |= operand.has_aggregate;
         self.has_window |= operand.has_window;
         self.is_volatile |= operand.is_volatile;
-        self.may_vary |= operand.may_vary;
+        self.has_column |= operand.has_column;
     }
 }
 

@@ -111,7 +111,7 @@ fn group_by(scope: Scope, level: &Level, group_by: &mut GroupByExpr) -> Result<H
             let is_key = |own: &Output| {
                 !own.traits.has_aggregate
                     && !own.traits.has_window
-                    && (own.traits.may_vary || !has_total)
+                    && (own.traits.has_column || own.traits.is_volatile || !has_total)
             };
             let keys = (0..level.outputs.len()).filter(|&at| is_key(&level.outputs[at]));
             *group_by =

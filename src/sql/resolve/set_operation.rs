@@ -11,6 +11,7 @@ use super::scope::Scope;
 use super::select::listed_keys;
 use super::sources::{OutputColumn, Source, Table};
 use super::syntax::{bare_name, derived, ident, null, position, select, table_alias, take_body};
+use super::uuids::meet_in_side;
 use crate::error::{Result, bail};
 use crate::types::LakeType;
 
@@ -74,9 +75,9 @@ pub fn combine(
         ),
     };
     for (own, &place) in second.columns.iter().zip(&places) {
-        if whole.columns[place].lake_type != own.lake_type {
-            whole.columns[place].lake_type = LakeType::Unknown;
-        }
+        let known = &mut whole.columns[place].lake_type;
+        let on_left = meet_in_side(left, place, known, &own.lake_type);
+        *known = LakeType::common([meet_in_side(right, place, &own.lake_type, &on_left), on_left]);
     }
     for (known, more) in whole.matches.iter_mut().zip(second.matches) {
         known.named = known.named.or(more.named.map(|at| places[at]));

@@ -2,7 +2,7 @@
 //!
 //! DataFusion subtracts the value that leaves the frame, which does not undo adding a large one:
 //! after 1e9, the deviation of 1 and 2 comes out as 11.3. Its states can be merged, though. So this
-//! is a queue made of two stacks, as `semantics::sliding` has for sums.
+//! is a queue made of two stacks, as `functions::sliding` has for sums.
 
 use std::sync::Arc;
 

@@ -1,7 +1,8 @@
 //! Keeps `ORDER BY ... LIMIT` from multiplying its keys.
 //!
 //! To look for a join under such a sort, DataFusion writes its keys out through all the projections
-//! below it, as it does [a filter](super::filter_pushdown).
+//! below it, as it does [a filter](super::filter_pushdown). So planning
+//! `SELECT a + a AS a FROM (...) ORDER BY a LIMIT 1` takes twice as long with each level.
 
 use std::sync::Arc;
 

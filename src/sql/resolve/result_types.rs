@@ -1,0 +1,68 @@
+//! Follows the lake's types through the functions that pass on a value, or build a struct.
+//!
+//! Any other function's result is [`LakeType::Unknown`]. That matters in two places: it is not
+//! compared as a UUID, and if it is a struct, `unnest` and `.*` cannot name its fields.
+
+use datafusion::sql::sqlparser::ast::Expr;
+
+use super::syntax::text_of;
+use super::uuids;
+use crate::types::LakeType;
+
+/// `types` start with those of `arguments`, which may be changed to meet a UUID.
+pub fn result_type(
+    function: &str,
+    mut arguments: Vec<&mut Expr>,
+    mut types: Vec<LakeType>,
+) -> LakeType {
+    types.truncate(arguments.len());
+    let first = types.first().cloned().unwrap_or_default();
+    let of_list = function.strip_prefix("array_").or(function.strip_prefix("list_"));
+    match (function, of_list) {
+        ("any_value" | "first_value" | "last_value" | "max" | "min" | "nth_value", _) => first,
+        // The third argument is a default.
+        ("lag" | "lead", _) if types.len() < 3 => first,
+        ("nullif", _) => {
+            uuids::compare(&mut arguments, &types);
+            first
+        }
+        ("coalesce" | "greatest" | "ifnull" | "least" | "nvl", _) => {
+            uuids::choose(arguments, types)
+        }
+        ("array_agg", _) => LakeType::List(first.into()),
+        ("make_array" | "make_list", _) => LakeType::List(uuids::choose(arguments, types).into()),
+        ("unnest", _) | (_, Some("any_value" | "element" | "extract" | "max" | "min")) => {
+            first.element()
+        }
+        (_, Some("distinct" | "pop_back" | "pop_front" | "reverse" | "slice" | "sort")) => first,
+        (_, Some("cat" | "concat" | "except" | "intersect" | "union")) => LakeType::common(types),
+        (_, Some("contains" | "has" | "indexof" | "position" | "positions")) => {
+            if let (Some(sought), Some(own)) = (arguments.get_mut(1), types.get(1)) {
+                uuids::meet(sought, own, &first.element());
+            }
+            LakeType::Unknown
+        }
+        ("map_values", _) => LakeType::List(first.element().into()),
+        ("map_entries", _) if let LakeType::Map(pair) = &first => {
+            let fields = ["key", "value"].into_iter().map(String::from).zip(pair.iter().cloned());
+            LakeType::List(LakeType::Struct(fields.collect()).into())
+        }
+        ("row" | "struct", _) if !arguments.iter().any(|own| matches!(own, Expr::Named { .. })) => {
+            row_of(types)
+        }
+        ("named_struct", _) => {
+            let keys = arguments.iter().step_by(2).map(|key| text_of(key).map(str::to_owned));
+            let fields =
+                keys.zip(types.into_iter().skip(1).step_by(2)).map(|(key, own)| Some((key?, own)));
+            fields.collect::<Option<_>>().map_or(LakeType::Unknown, LakeType::Struct)
+        }
+        _ => LakeType::Unknown,
+    }
+}
+
+/// A struct whose fields have DataFusion's names: `c0`, `c1` and so on.
+pub fn row_of(types: Vec<LakeType>) -> LakeType {
+    LakeType::Struct(
+        types.into_iter().enumerate().map(|(at, own)| (format!("c{at}"), own)).collect(),
+    )
+}
