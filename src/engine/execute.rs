@@ -18,6 +18,7 @@ use super::plan::{Plan, plan_query};
 use super::queries::Running;
 use crate::catalog::{ATTEMPTS, retry_if_changed};
 use crate::error::{Error, ErrorKind, Result, bail};
+use crate::metering::release_freed_memory;
 use crate::sql::optimize::Effort;
 use crate::sql::system::CatalogScan;
 use crate::types::wire::to_plain;
@@ -65,6 +66,9 @@ async fn start(engine: &Engine, mut plan: Plan, budget: &Budget) -> Result<Batch
             started => return started,
         };
         budget.abandon_attempt().await;
+        if must_spill {
+            release_freed_memory();
+        }
         let planning = async || {
             match plan_query(engine, &request, &parsed, budget, must_spill).await {
                 // The snapshot has expired, and the query did not ask for that one.

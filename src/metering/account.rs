@@ -112,8 +112,17 @@ fn is_about_size(message: &str) -> bool {
     message.contains("capacity overflow") || message.contains("offset overflow")
 }
 
+/// mimalloc keeps freed memory for some seconds, so a run of queries that each pass the ceiling
+/// would leave the process at several times that size.
+pub fn release_freed_memory() {
+    mimalloc::collect(true);
+}
+
 impl Drop for Open {
     fn drop(&mut self) {
+        if matches!(self.0.entry().stopped(), Some(Stop::OutOfMemory | Stop::TimedOut)) {
+            release_freed_memory();
+        }
         self.0.close();
     }
 }

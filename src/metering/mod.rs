@@ -24,7 +24,7 @@ mod scope;
 #[cfg(test)]
 mod tests;
 
-pub use account::{Account, Interruption};
+pub use account::{Account, Interruption, release_freed_memory};
 pub use allocator::MeteredAllocator;
 pub use lazy::Lazy;
 pub use ledger::Stop;
