@@ -183,6 +183,8 @@ PAIRS = "SELECT count(*) FROM range(400000) a(n) {} JOIN range(400000) b(n) ON {
     levenshtein="SELECT levenshtein(repeat('a', 400000), repeat('b', 400000))",
     shift="SELECT max(a) FROM (SELECT lead(nullif(n, 2), 2000000) IGNORE NULLS OVER (ORDER BY n) a "
     "FROM range(400000) t(n))",
+    one_long_key="SELECT count(*) FROM (SELECT DISTINCT value % 2, (SELECT max(arrow_cast("
+    "repeat('a', 8000000 + value), 'Utf8View')) FROM range(1)) FROM range(1000000))",
     recursion="WITH RECURSIVE r(a) AS (SELECT 1 UNION ALL SELECT a FROM r) SELECT count(*) FROM r",
 )
 def test_work_that_gives_no_rows_stops_when_it_is_dropped(patient, case):

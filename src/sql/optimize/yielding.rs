@@ -6,12 +6,14 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::joins::{
     AsOfJoinExec, CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PiecewiseMergeJoinExec,
     SortMergeJoinExec,
@@ -27,6 +29,8 @@ use tokio::task::{consume_budget, yield_now};
 
 const FIRST_SLICE_ROWS: usize = 64;
 const MAX_SLICE_ROWS: usize = 4096;
+/// How much text an aggregate hashes before it can be stopped.
+const MAX_SLICE_BYTES: usize = 16 << 20;
 const SLICE_TIME: Duration = Duration::from_millis(5);
 
 #[derive(Debug)]
@@ -42,6 +46,8 @@ enum When {
     Sometimes,
     /// After slices that are as small as it takes for the step above to finish each quickly.
     Paced,
+    /// After slices of a batch whose views stand for much text, as when all rows share one long value.
+    Wide,
 }
 
 impl PhysicalOptimizerRule for YieldAroundJoins {
@@ -59,6 +65,7 @@ impl PhysicalOptimizerRule for YieldAroundJoins {
             let inputs = match node.downcast_ref::<HashJoinExec>() {
                 Some(join) if join.filter.is_some() => [None, Some(When::Paced)],
                 _ if node.is::<NestedLoopJoinExec>() => [Some(When::Always), Some(When::Paced)],
+                _ if node.downcast_ref().is_some_and(groups_by_views) => [Some(When::Wide), None],
                 _ => [None; 2],
             };
             let mut inputs = inputs.into_iter();
@@ -68,10 +75,10 @@ impl PhysicalOptimizerRule for YieldAroundJoins {
                     None => Transformed::no(input),
                 })
             };
-            let node = node.map_children(wrap)?.data;
-            Ok(match multiplies_rows(node.as_ref()) {
-                true => Transformed::yes(Arc::new(YieldExec(node, When::Sometimes)) as _),
-                false => Transformed::no(node),
+            let node = node.map_children(wrap)?;
+            Ok(match multiplies_rows(node.data.as_ref()) {
+                true => Transformed::yes(Arc::new(YieldExec(node.data, When::Sometimes)) as _),
+                false => node,
             })
         });
         Ok(wrapped?.data)
@@ -80,6 +87,13 @@ impl PhysicalOptimizerRule for YieldAroundJoins {
     fn schema_check(&self) -> bool {
         false
     }
+}
+
+fn groups_by_views(step: &AggregateExec) -> bool {
+    let (schema, keys) = (step.schema(), step.group_expr().expr().len());
+    let mut types = schema.fields().iter().take(keys).map(|key| key.data_type());
+    step.mode().input_mode() == AggregateInputMode::Raw
+        && types.any(|key| matches!(key, DataType::Utf8View | DataType::BinaryView))
 }
 
 fn multiplies_rows(node: &dyn ExecutionPlan) -> bool {
@@ -134,6 +148,7 @@ impl ExecutionPlan for YieldExec {
         let batches = match self.1 {
             When::Always => batches.then(|batch| yield_now().map(|()| batch)).boxed(),
             When::Sometimes => batches.then(|batch| consume_budget().map(|()| batch)).boxed(),
+            When::Wide => batches.map_ok(narrow_slices).try_flatten().boxed(),
             When::Paced => paced(batches).boxed(),
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
@@ -152,5 +167,25 @@ fn paced(batches: SendableRecordBatchStream) -> impl Stream<Item = Result<Record
         let rest = (rows < batch.num_rows()).then(|| batch.slice(rows, batch.num_rows() - rows));
         let next = (batches, rest, wanted.min(MAX_SLICE_ROWS), Some(Instant::now()));
         Ok(Some((batch.slice(0, rows), next)))
+    })
+}
+
+fn narrow_slices(batch: RecordBatch) -> impl Stream<Item = Result<RecordBatch>> {
+    let text_bytes = |column: &ArrayRef| {
+        let views = column.as_string_view_opt().map(|own| own.views());
+        let views = views.or(column.as_binary_view_opt().map(|own| own.views()));
+        // A view starts with its length.
+        views.map_or(0, |views| views.iter().map(|&view| view as u32 as usize).sum::<usize>())
+    };
+    let slices = batch.columns().iter().map(text_bytes).sum::<usize>() / MAX_SLICE_BYTES + 1;
+    let (rows, step) = (batch.num_rows(), batch.num_rows().div_ceil(slices).max(1));
+    stream::iter((0..rows).step_by(step)).then(move |start| {
+        let slice = batch.slice(start, step.min(rows - start));
+        async move {
+            if start > 0 {
+                yield_now().await;
+            }
+            Ok(slice)
+        }
     })
 }
