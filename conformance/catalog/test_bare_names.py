@@ -101,6 +101,8 @@ def test_an_alias_is_sorted_by_when_only_a_subquery_has_its_name(sql):
         "SELECT * FROM z FULL JOIN b USING (n) NATURAL RIGHT JOIN c ORDER BY ALL",
         "SELECT n FROM z WHERE EXISTS (SELECT 1 FROM b o(z) WHERE o.z = z.n) ORDER BY 1",
         "SELECT z FROM z ORDER BY n",
+        "SELECT n FROM (SELECT n, {'a': g} AS s FROM z) WHERE (s.a, n) = (1, 2)",
+        "SELECT n FROM z FULL JOIN b USING (n) WHERE (n, g) IN ((2, 1))",
         "SELECT count(*), upper('a'), (SELECT 1) FROM z WHERE false GROUP BY ALL",
         "SELECT g AS a, grouping(a), count(*) FROM z GROUP BY ROLLUP (a) ORDER BY 1",
         "SELECT unnest(coalesce(s, NULL)), 0 FROM (SELECT {a: n, b: -n} AS s FROM z) ORDER BY 2",

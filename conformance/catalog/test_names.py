@@ -27,7 +27,10 @@ EXTENSIONS = {
         r"HAVING.*(count|max|min|sum)\(",
         "Referenced column .* not found",
     ),
-    "an ambiguous name that is selected": ("(GROUP|ORDER) BY|HAVING|QUALIFY", "Ambiguous .* column"),
+    "an ambiguous name that is selected": (
+        "(GROUP|ORDER) BY|HAVING|QUALIFY",
+        "Ambiguous .* column",
+    ),
     "a column that the keys determine": ("GROUP BY.*GROUP BY", "must appear in the GROUP BY"),
     "GROUP BY ALL sorted by an expression": ("GROUP BY ALL.*ORDER BY", "must appear in the GROUP"),
 }

@@ -9,7 +9,9 @@ use super::lookup::{self, Place, field_of};
 use super::result_types::{result_type, row_of};
 use super::scope::Scope;
 use super::sources::Meaning;
-use super::syntax::{arguments, for_each_expression, for_each_operand, take, text_of};
+use super::syntax::{
+    arguments, for_each_expression, for_each_operand, take, text_of, tuple_to_call,
+};
 use super::{query, uuids};
 use crate::error::Result;
 use crate::sql::parse::cast;
@@ -73,7 +75,16 @@ fn resolve_at(scope: Scope, place: Place, expr: &mut Expr) -> Result<LakeType> {
             let types = all(&mut items)?;
             Ok(LakeType::List(uuids::choose(items, types).into()))
         }
-        Expr::Tuple(items) => Ok(row_of(items.iter_mut().map(inner).collect::<Result<_>>()?)),
+        Expr::Tuple(items) => {
+            let types = items.iter_mut().map(inner).collect::<Result<_>>()?;
+            if matches!(
+                items.first(),
+                Some(Expr::CompoundFieldAccess { .. } | Expr::Nested(_) | Expr::Function(_))
+            ) {
+                tuple_to_call(expr);
+            }
+            Ok(row_of(types))
+        }
         Expr::Value(literal) if literal.value == Value::Null => Ok(LakeType::Null),
         Expr::TypedString(TypedString { data_type: DataType::Uuid, value, .. }) => {
             *expr = cast(Expr::Value(value.clone()), DataType::Uuid);

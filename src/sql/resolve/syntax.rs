@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use crate::error::{Error, Result};
+use crate::sql::parse::call;
 
 /// Quoted only where it must be, so that a resolved query is easy to read.
 pub fn ident(name: &str) -> Ident {
@@ -80,6 +81,13 @@ pub fn query_of(body: SetExpr) -> Query {
 
 pub fn derived(body: SetExpr, alias: Option<TableAlias>) -> TableFactor {
     TableFactor::Derived { lateral: false, subquery: query_of(body).into(), alias, sample: None }
+}
+
+/// Writes `(a, b)` as `struct(a, b)`. DataFusion takes a tuple only if it starts with a name or a literal.
+pub fn tuple_to_call(row: &mut Expr) {
+    if let Expr::Tuple(items) = row {
+        *row = call("struct", std::mem::take(items));
+    }
 }
 
 /// The name, if the expression is nothing but one.

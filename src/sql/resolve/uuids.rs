@@ -5,7 +5,7 @@
 
 use datafusion::sql::sqlparser::ast::{DataType, Expr, SelectItem, SetExpr, Value};
 
-use super::syntax::{ident, take, text_of};
+use super::syntax::{arguments, ident, take, text_of, tuple_to_call};
 use crate::sql::parse::{call, cast};
 use crate::types::LakeType;
 
@@ -40,8 +40,14 @@ pub fn meet(value: &mut Expr, own: &LakeType, other: &LakeType) {
         (Expr::Array(items), _, LakeType::List(element)) => {
             items.elem.iter_mut().for_each(|item| meet(item, &own.element(), element));
         }
-        (Expr::Tuple(items), LakeType::Struct(own), LakeType::Struct(other)) => {
-            for (item, (own, other)) in items.iter_mut().zip(own.iter().zip(other.iter())) {
+        (row @ Expr::Tuple(_), ..) => {
+            tuple_to_call(row);
+            meet(row, own, other);
+        }
+        (Expr::Function(row), LakeType::Struct(own), LakeType::Struct(other))
+            if row.name.to_string() == "struct" =>
+        {
+            for (item, (own, other)) in arguments(row).zip(own.iter().zip(other.iter())) {
                 meet(item, &own.1, &other.1);
             }
         }
