@@ -283,6 +283,14 @@ NUMBERED = "(SELECT row_number() OVER (ORDER BY id) AS n FROM t)"
 PARTIAL_KEY = {
     "sort": agrees(f"SELECT * FROM {PAIRS} GROUP BY 1, 2) ORDER BY a, id", ordered=True),
     "groups": agrees(f"SELECT a, count(*) FROM {PAIRS} GROUP BY 1, 2) GROUP BY a, id"),
+    "regrouped": agrees(f"SELECT a, count(*), sum(id) FROM {PAIRS} GROUP BY 1, 2) GROUP BY a"),
+    "regrouped_with": agrees(
+        f"WITH p AS {PAIRS} GROUP BY 1, 2) SELECT a, count(DISTINCT id) FROM p GROUP BY a"
+    ),
+    "regrouped_thrice": agrees(
+        f"SELECT a, sum(n) FROM (SELECT a, count(*) n FROM {PAIRS} GROUP BY 1, 2) GROUP BY a) "
+        "GROUP BY a"
+    ),
     "distinct": agrees(f"SELECT DISTINCT a FROM {PAIRS} GROUP BY 1, 2)"),
     "join": agrees(f"SELECT t.id FROM t LEFT JOIN {PAIRS} GROUP BY 1, 2) p ON t.a = p.a"),
     "numbered": agrees(

@@ -24,6 +24,7 @@ use super::{Binder, Bound, Extras};
 use crate::error::error;
 use crate::sql::functions::{ContextCall, view_function};
 use crate::sql::resolve::{Environment, TableColumns};
+use crate::sql::upstream::without_false_dependencies;
 
 /// By table reference less its alias. An error counts only if no `WITH` query has the name.
 #[derive(Debug, Default)]
@@ -83,6 +84,13 @@ impl RelationPlanner for Relations {
         mut factor: TableFactor,
         context: &mut dyn RelationPlannerContext,
     ) -> Result<RelationPlanning> {
+        // The resolver names every subquery. One with no name has come back from the call below.
+        if let TableFactor::Derived { alias, .. } = &mut factor
+            && let alias @ Some(_) = alias.take()
+        {
+            let plan = without_false_dependencies(context.plan(factor)?)?;
+            return Ok(RelationPlanning::Planned(Box::new(PlannedRelation { plan, alias })));
+        }
         let TableFactor::Table { name, alias, args, .. } = &mut factor else {
             return Ok(RelationPlanning::Original(Box::new(factor)));
         };
@@ -93,10 +101,10 @@ impl RelationPlanner for Relations {
                 .and_then(|own| context.get_cte(&TableReference::bare(own.value.as_str()))),
             _ => None,
         };
-        let plan = match with_query {
+        let plan = without_false_dependencies(match with_query {
             Some(plan) => plan.clone(),
             None => self.get(&factor)?.plan.clone(),
-        };
+        })?;
         // A step that renames nothing would only slow the planning of a lookup.
         let own_name = match &plan {
             LogicalPlan::TableScan(scan) => Some(scan.table_name.table()),

@@ -94,6 +94,7 @@ fn session_state(
     // Only the filters of joins and top-k sorts are tested against DuckDB.
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;
     // Our scans read a struct whole, and this loses columns in `WHERE s.a + b = (a correlated total)`.
+    // apache/datafusion#25459 lists more of its faults.
     options.optimizer.enable_leaf_expression_pushdown = false;
     let reserve = &mut options.execution.sort_spill_reservation_bytes;
     *reserve = (*reserve).min(query_memory / 32);

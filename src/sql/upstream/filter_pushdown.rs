@@ -2,7 +2,7 @@
 //!
 //! DataFusion moves any condition that names no column below an aggregate. A total over no rows is
 //! still a row, so `HAVING 1 = 2` would give a count of 0, and `HAVING random() < 0.5` half of each
-//! count.
+//! count (apache/datafusion#11748).
 //!
 //! To move a filter below a projection, it writes out each column's expression at each use. Through
 //! 30 levels of `SELECT a + a AS a`, the filter `a > 0` would get a billion terms.

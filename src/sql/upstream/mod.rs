@@ -22,6 +22,7 @@ mod top_k_pushdown;
 
 pub use calls::MendCalls;
 pub use correlated::CheckSubqueries;
+pub use false_dependencies::without_false_dependencies;
 pub use filter_pushdown::PushDownSafeFilter;
 pub use join_order::HideJoinOrder;
 pub use null_safe_joins::hash_null_safe_joins;
