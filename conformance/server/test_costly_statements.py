@@ -149,6 +149,13 @@ def test_a_value_that_outgrows_the_memory_fails_its_query(patient, case):
         assert client.run("SELECT * FROM orders ORDER BY amount").num_rows == seed.ORDERS
 
 
+@pytest.mark.parametrize("stack", [nested, chained])
+def test_a_type_that_doubles_at_each_level_is_refused(patient, stack):
+    sql = stack("SELECT id a FROM orders", "SELECT struct(a, a) a FROM @", ALL, 40)
+    with patient.trial(sql) as client, refused("INVALID_ARGUMENT", naming="50000 nested fields"):
+        client.run(sql)
+
+
 def test_a_join_without_a_key_stops_at_the_timeout(catalog):
     sql = "SELECT count(*) FROM range(2000000) a, range(2000000) b WHERE a.value + b.value < 0"
     with (
@@ -198,7 +205,6 @@ def test_work_that_gives_no_rows_stops_when_it_is_dropped(patient, case):
     sized_binary="SELECT arrow_cast(NULL, 'FixedSizeBinary(2000000000)') FROM orders",
     times="SELECT range(TIMESTAMP '1700-01-01', TIMESTAMP '2200-01-01', INTERVAL '1 second')",
     any=f"SELECT {within_itself('CAST(1 <> ANY([a]) AS INT)', 16)} FROM (SELECT id a FROM orders)",
-    doubled_type=nested("SELECT id a FROM orders", "SELECT struct(a, a) a FROM @", ALL, 40),
     long_product=f"SELECT id{' * 1' * 900} FROM orders",
     orders=sorted_and_cast(20),
     ranks=summed_ranks(14),

@@ -24,7 +24,7 @@ use super::{Binder, Bound, Extras};
 use crate::error::error;
 use crate::sql::functions::{ContextCall, view_function};
 use crate::sql::resolve::{Environment, TableColumns};
-use crate::sql::upstream::without_false_dependencies;
+use crate::sql::upstream::mend_relation;
 
 /// By table reference less its alias. An error counts only if no `WITH` query has the name.
 #[derive(Debug, Default)]
@@ -88,7 +88,7 @@ impl RelationPlanner for Relations {
         if let TableFactor::Derived { alias, .. } = &mut factor
             && let alias @ Some(_) = alias.take()
         {
-            let plan = without_false_dependencies(context.plan(factor)?)?;
+            let plan = mend_relation(context.plan(factor)?)?;
             return Ok(RelationPlanning::Planned(Box::new(PlannedRelation { plan, alias })));
         }
         let TableFactor::Table { name, alias, args, .. } = &mut factor else {
@@ -101,7 +101,7 @@ impl RelationPlanner for Relations {
                 .and_then(|own| context.get_cte(&TableReference::bare(own.value.as_str()))),
             _ => None,
         };
-        let plan = without_false_dependencies(match with_query {
+        let plan = mend_relation(match with_query {
             Some(plan) => plan.clone(),
             None => self.get(&factor)?.plan.clone(),
         })?;

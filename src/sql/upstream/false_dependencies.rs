@@ -43,7 +43,6 @@ impl OptimizerRule for ForgetFalseDependencies {
     }
 }
 
-/// For a relation that the planner is about to build on.
 pub fn without_false_dependencies(relation: LogicalPlan) -> Result<LogicalPlan> {
     if relation.schema().functional_dependencies().is_empty() {
         return Ok(relation);

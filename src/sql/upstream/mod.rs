@@ -19,10 +19,10 @@ mod patched_aggregate;
 mod quantile;
 mod shifts;
 mod top_k_pushdown;
+mod type_size;
 
 pub use calls::MendCalls;
 pub use correlated::CheckSubqueries;
-pub use false_dependencies::without_false_dependencies;
 pub use filter_pushdown::PushDownSafeFilter;
 pub use join_order::HideJoinOrder;
 pub use null_safe_joins::hash_null_safe_joins;
@@ -30,6 +30,7 @@ pub use null_safe_joins::hash_null_safe_joins;
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::registry::FunctionRegistry;
 use datafusion::optimizer::OptimizerRule;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
@@ -46,6 +47,12 @@ pub fn mend_functions(state: &mut SessionState) -> Result<()> {
         state.register_udaf(function)?;
     }
     Ok(())
+}
+
+/// For each relation of a `FROM`, before DataFusion's planner builds on it.
+pub fn mend_relation(relation: LogicalPlan) -> Result<LogicalPlan> {
+    type_size::check_type_sizes(&relation)?;
+    Ok(false_dependencies::without_false_dependencies(relation)?)
 }
 
 /// Puts ours in the place of each rule of the same name.
