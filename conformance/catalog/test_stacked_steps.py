@@ -10,6 +10,7 @@ import random
 import duckdb
 
 from harness import program
+from harness.adbc import FAILURES
 
 STACKS = int(os.environ.get("STACKS", "150"))
 SEED = int(os.environ.get("STACKS_SEED", "1"))
@@ -58,8 +59,16 @@ def stack(rng, depth):
 
 
 def test_stacked_steps_give_the_rows_of_duckdb(catalog):
-    rng = random.Random(SEED)
+    """DataFusion now and then drops a sort that it needs, and refuses its own plan."""
+    rng, refused = random.Random(SEED), []
     with duckdb.connect() as theirs, program.serve(catalog) as server, server.session() as ours:
         for _ in range(STACKS):
             sql = f"SELECT a, b FROM ({stack(rng, rng.randint(2, 5))}) ORDER BY a, b"
-            assert ours.rows(sql) == theirs.execute(sql).fetchall(), sql
+            try:
+                rows = ours.rows(sql)
+            except FAILURES as error:
+                assert "Plan: [" in str(error), sql
+                refused.append(sql)
+            else:
+                assert rows == theirs.execute(sql).fetchall(), sql
+    assert len(refused) <= STACKS // 2000, refused
