@@ -27,7 +27,9 @@ const STOP_GRACE: Duration = Duration::from_millis(500);
 /// How many messages a job may be ahead of its reader.
 const MESSAGES_AHEAD: usize = 2;
 /// A result of up to this size does not keep its job waiting for the reader.
-const SMALL_RESULT_BYTES: usize = 64 << 10;
+pub const SMALL_RESULT_BYTES: usize = 64 << 10;
+/// How many jobs may run that nobody waits for yet.
+const SPARE_PLACES: usize = 2;
 
 pub type Batches = BoxStream<'static, Result<RecordBatch>>;
 
@@ -39,6 +41,7 @@ pub trait Message: Sized + Send + 'static {
 
 pub struct Jobs {
     places: Arc<Semaphore>,
+    spare_places: Arc<Semaphore>,
     max_queries: usize,
     timeout: Duration,
     memory_ceiling: usize,
@@ -55,6 +58,8 @@ pub struct Budget {
 pub struct Job {
     budget: Budget,
     place: OwnedSemaphorePermit,
+    /// A spare job may end with tasks at work, for the job that takes over from it.
+    is_spare: bool,
 }
 
 impl Jobs {
@@ -63,6 +68,7 @@ impl Jobs {
         let _ = set_join_set_tracer(&InheritAccount);
         Self {
             places: Arc::new(Semaphore::new(max_queries.min(Semaphore::MAX_PERMITS))),
+            spare_places: Arc::new(Semaphore::new(SPARE_PLACES)),
             max_queries,
             timeout,
             memory_ceiling: query_memory.saturating_add(MIN_HEADROOM.max(query_memory / 2)),
@@ -78,7 +84,13 @@ impl Jobs {
             let limit = self.max_queries;
             bail!(Exhausted, "the server is running its --max-queries of {limit}; try again");
         };
-        Ok(Job { budget, place })
+        Ok(Job { budget, place, is_spare: false })
+    }
+
+    /// A job beside those of `--max-queries`, for work that may as well be done later.
+    pub fn admit_spare(&self, budget: Budget) -> Option<Job> {
+        let place = self.spare_places.clone().try_acquire_owned().ok()?;
+        Some(Job { budget, place, is_spare: true })
     }
 }
 
@@ -93,13 +105,15 @@ impl Job {
         W: FnOnce(Budget) -> F + Send + 'static,
         E: FnOnce(Option<&Error>) + Send + 'static,
     {
-        let (Self { budget, place }, (reply, mut answer)) = (self, oneshot::channel());
+        let (Self { budget, place, is_spare }, (reply, mut answer)) = (self, oneshot::channel());
         let mut unfinished = CancelOnDrop(Some(budget.account.clone()));
         let own = budget.clone();
         let started = Lane::least_busy().map(|lane| {
             let job = async move || {
                 let outcome = work(own.clone()).await;
-                own.account.tasks_ended().await;
+                if !is_spare {
+                    own.account.tasks_ended().await;
+                }
                 outcome
             };
             lane.run(job, move |outcome| {

@@ -12,6 +12,8 @@
 mod commands;
 mod describe;
 mod execute;
+mod first_rows;
+mod head_start;
 mod jobs;
 mod lanes;
 mod plan;
@@ -45,6 +47,8 @@ use crate::sql::context::{QueryContext, ServerContext, SnapshotRef};
 use crate::sql::optimize::{Effort, Planners};
 use crate::sql::parse::{Parsed, parse};
 use crate::sql::session::{Session, Settings};
+use first_rows::FirstRows;
+use head_start::HeadStart;
 use jobs::{Budget, Jobs};
 use queries::Queries;
 
@@ -177,13 +181,29 @@ impl Engine {
         .await
     }
 
+    /// Gives a lookup a [head start](head_start), for a caller that will soon execute it.
+    pub fn start_early(&self, plan: &mut Plan) {
+        if plan.effort == Effort::FastPath
+            && let Some(job) = self.jobs.admit_spare(plan.budget.clone())
+        {
+            let context = self.planners.task_context(plan.effort);
+            let reading = FirstRows::read(std::mem::take(&mut plan.steps), plan.effort, context);
+            plan.head_start = Some(HeadStart::begin(job, reading));
+        }
+    }
+
     /// The rows have exactly `plan.schema`. Dropping the stream stops the work.
     pub fn execute<M: Message>(
         self: &Arc<Self>,
-        plan: Plan,
+        mut plan: Plan,
     ) -> Result<BoxStream<'static, Result<M>>> {
         let running =
             Arc::new(self.queries.start(&plan.request.session.principal, &plan.request.sql));
+        if let Some(all) = plan.head_start.as_mut().and_then(HeadStart::take_small_result) {
+            let messages =
+                M::encode(execute::for_the_wire(self, all, plan.schema, running.clone()));
+            return Ok(running.until_end_of(messages));
+        }
         let job = self.jobs.admit(plan.budget.clone());
         let job = job.inspect_err(|error| running.end(Some(error)))?;
         let (engine, progress) = (self.clone(), running.clone());

@@ -9,6 +9,7 @@ use datafusion::common::ScalarValue;
 use datafusion::physical_plan::ExecutionPlan;
 
 use super::Engine;
+use super::head_start::HeadStart;
 use super::jobs::Budget;
 use crate::error::{Result, bail};
 use crate::sql::bind::listing::{ListedColumn, Listing, describe_bound};
@@ -47,6 +48,7 @@ pub struct Plan {
     pub steps: Vec<Arc<dyn ExecutionPlan>>,
     pub effort: Effort,
     pub budget: Budget,
+    pub head_start: Option<HeadStart>,
     made: Instant,
 }
 
@@ -123,6 +125,7 @@ pub async fn plan_query(
         context: binder.context,
         steps,
         effort,
+        head_start: None,
         made: Instant::now(),
     })
 }

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::task::{Poll, ready};
 use std::time::{Duration, Instant};
 
 use arrow::array::{
     ArrayRef, Float64Array, Int64Array, RecordBatch, StringArray, TimestampMicrosecondArray,
 };
+use futures::stream::{self, BoxStream, StreamExt};
 use parking_lot::Mutex;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, Opts};
 
@@ -154,6 +156,22 @@ impl Running {
             query.rows += rows as i64;
             query.bytes += bytes as i64;
         }
+    }
+
+    /// Ends the query when `messages` do.
+    pub fn until_end_of<M: Send + 'static>(
+        self: Arc<Self>,
+        mut messages: BoxStream<'static, Result<M>>,
+    ) -> BoxStream<'static, Result<M>> {
+        Box::pin(stream::poll_fn(move |context| {
+            let next = ready!(messages.poll_next_unpin(context));
+            match &next {
+                Some(Ok(_)) => {}
+                Some(Err(error)) => self.end(Some(error)),
+                None => self.end(None),
+            }
+            Poll::Ready(next)
+        }))
     }
 
     pub fn end(&self, error: Option<&Error>) {

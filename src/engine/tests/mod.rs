@@ -3,6 +3,7 @@
 mod catalog_scans;
 mod contexts;
 mod golden;
+mod head_starts;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;

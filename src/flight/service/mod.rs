@@ -188,7 +188,7 @@ impl FlightService for Service {
         .await
     }
 
-    /// A query runs in DoGet, so its one endpoint is known at the first poll.
+    /// A query's rows come from DoGet, so its one endpoint is known at the first poll.
     async fn poll_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<PollInfo> {
         self.in_session("PollFlightInfo", request, async |caller, descriptor| {
             let info = Some(self.flight_info(caller, descriptor).await?);

@@ -68,6 +68,7 @@ impl Service {
                 }
                 Planned::Query(query) => {
                     let plan = plan.insert(*query);
+                    self.engine.start_early(plan);
                     (ticket.sql, ticket.parameters) = (Some(request.sql.to_string()), parameters);
                     ticket.snapshot = Some(plan.snapshot());
                     ticket.generation = plan.generation();
