@@ -36,7 +36,8 @@ enum Item {
 /// Gives each output a planned name that keeps the [rules](super).
 struct Namer<'a> {
     tables: Vec<&'a Table>,
-    outer_tables: HashSet<&'a str>,
+    /// The planned names of outer tables, and of the columns of `FROM`.
+    reserved: HashSet<&'a str>,
     taken: HashSet<String>,
 }
 
@@ -57,7 +58,10 @@ pub fn resolve(
         }
     }
     let tables = from.map(Source::tables).unwrap_or_default();
-    let mut namer = Namer { tables, outer_tables: scope.planned_tables(), taken: HashSet::new() };
+    let mut reserved = scope.planned_tables();
+    reserved
+        .extend(tables.iter().flat_map(|own| own.columns.iter()).map(|own| own.planned.as_str()));
+    let mut namer = Namer { tables, reserved, taken: HashSet::new() };
     for (position, item) in items.into_iter().enumerate() {
         let level = Level {
             outputs: &outputs.all,
@@ -207,10 +211,7 @@ impl Namer<'_> {
             && label.chars().all(|letter| letter.is_alphanumeric() || letter == '_');
         let wanted = if is_word { label.to_ascii_lowercase() } else { format!("Expr{position}") };
         free_name(&wanted, position, |name| {
-            let mut columns = self.tables.iter().flat_map(|table| table.columns.iter());
-            self.taken.contains(name)
-                || self.outer_tables.contains(name)
-                || columns.any(|own| own.planned == name)
+            self.taken.contains(name) || self.reserved.contains(name)
         })
     }
 }
