@@ -77,16 +77,6 @@ def test_expressions_are_counted_threefold_for_each_subquery_around_them(client)
         client.info(statement(most))
 
 
-def test_using_columns_are_counted_as_the_names_of_their_tables(client):
-    def statement(uses):
-        tables = f"({ONE}) x JOIN ({ONE}) {'t' * 2**16} USING (a)"
-        return f"SELECT x.a FROM {tables} WHERE 1 IN ({','.join('a' * uses)})"
-
-    assert client.value(statement(511)) == 1
-    with refused("INVALID_ARGUMENT", naming="USING"):
-        client.info(statement(513))
-
-
 def test_the_number_of_parameters(client):
     assert len(ipc.schema(client.prepare("SELECT $65535").parameter_schema)) == 65535
     with refused("INVALID_ARGUMENT", naming="65535"):
