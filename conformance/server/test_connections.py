@@ -126,13 +126,16 @@ def test_a_prepared_statement_keeps_little_more_than_its_text(start, connect):
     server = start()
     client = connect(server)
     sql = f"SELECT count(*) FROM orders WHERE id = ? AND 1 IN ({','.join('1' * 5000)})"
-    # The first few grow the allocator's own reserves.
-    for _ in range(5):
-        client.release(client.prepare(sql).handle)
-    before = resident_mib(server)
-    handles = [client.prepare(f"{sql} -- {n}").handle for n in range(50)]
-    # Their text is half a MiB, and their syntax trees are over a hundred times that.
-    eventually(lambda: resident_mib(server) < before + 30, "the memory to be given back", 20)
+    handles = []
+
+    def growth_for_fifty():
+        before = resident_mib(server)
+        handles.extend(client.prepare(f"{sql} -- {n}").handle for n in range(50))
+        return resident_mib(server) - before
+
+    # Their text is half a MiB, and their syntax trees are over a hundred times that. The allocator's
+    # own reserves grow only at first, where trees that were kept would grow in every round.
+    assert any(growth_for_fifty() < 30 for _ in range(4))
     client.bind(handles[0], ipc.parameters([7]))
     assert ipc.rows(client.execute(handles[0])) == [(1,)]
 
