@@ -133,8 +133,8 @@ def test_a_prepared_statement_keeps_little_more_than_its_text(start, connect):
         handles.extend(client.prepare(f"{sql} -- {n}").handle for n in range(50))
         return resident_mib(server) - before
 
-    # Their text is half a MiB, and their syntax trees are over a hundred times that. The allocator's
-    # own reserves grow only at first, where trees that were kept would grow in every round.
+    # Their text is half a MiB, and their syntax trees are over a hundred times that. The
+    # allocator's reserves grow only at first, where trees that were kept would grow in every round.
     assert any(growth_for_fifty() < 30 for _ in range(4))
     client.bind(handles[0], ipc.parameters([7]))
     assert ipc.rows(client.execute(handles[0])) == [(1,)]
