@@ -34,3 +34,12 @@ pub fn with_one_nan(array: ArrayRef) -> ArrayRef {
 pub fn uuid_text(bytes: &[u8]) -> String {
     [0..4, 4..6, 6..8, 8..10, 10..16].map(|group| hex::encode(&bytes[group])).join("-")
 }
+
+/// In lower case, with dashes. DuckDB takes either case, dashes anywhere or nowhere, and braces.
+pub fn parse_uuid(text: &str) -> Option<String> {
+    let inner = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
+    hex::decode(inner.replace('-', ""))
+        .ok()
+        .filter(|bytes| bytes.len() == 16)
+        .map(|bytes| uuid_text(&bytes))
+}

@@ -2,11 +2,11 @@
 //! infinities, years BC, and years of up to seven digits.
 
 use arrow::datatypes::{IntervalMonthDayNano, TimeUnit};
-use chrono::NaiveDate;
+
+use crate::types::calendar::Date;
 
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 const NANOS_PER_DAY: i128 = 86_400 * NANOS_PER_SECOND;
-const DAYS_PER_400_YEARS: i64 = 146_097;
 
 pub fn units_per_second(unit: TimeUnit) -> i64 {
     match unit {
@@ -15,12 +15,6 @@ pub fn units_per_second(unit: TimeUnit) -> i64 {
         TimeUnit::Microsecond => 1_000_000,
         TimeUnit::Nanosecond => 1_000_000_000,
     }
-}
-
-/// Days since 1970 in the proleptic Gregorian calendar, where 1 BC is year 0.
-pub fn days_from_civil(year: i32, month: u32, day: u32) -> Option<i64> {
-    let in_cycle = NaiveDate::from_ymd_opt(year.rem_euclid(400), month, day)?;
-    Some(i64::from(in_cycle.to_epoch_days()) + i64::from(year.div_euclid(400)) * DAYS_PER_400_YEARS)
 }
 
 pub fn date(text: &str) -> Option<i32> {
@@ -89,7 +83,7 @@ fn take_date(text: &str) -> Option<(i64, &str)> {
         Some(rest) => (1 - year, rest.trim()),
         None => (year, rest),
     };
-    Some((days_from_civil(year, month, day)?, rest))
+    Some((Date { year: year.into(), month: month.into(), day: day.into() }.days()?, rest))
 }
 
 fn clock_and_offset(text: &str) -> Option<(i128, i128)> {
