@@ -4,22 +4,25 @@
 //! Its bounds and defaults are text, which [`literal`] parses. Only at the end does [`wire`] make it one
 //! of the few types that every client reads. No conversion on the way may change a value.
 
+pub mod calendar;
 mod cast;
 pub mod column;
 mod lake_type;
 pub mod literal;
+mod names;
 mod quote;
+pub mod value;
 pub mod wire;
+mod zone;
 
-pub use cast::{checked_cast, uuid_text, with_one_nan};
+pub use cast::{checked_cast, parse_uuid, uuid_text, with_one_nan};
 pub use column::Column;
 pub use lake_type::LakeType;
+pub use names::named_type;
 pub use quote::{quote_name, quote_text};
+pub use zone::{UTC, Zone};
 
 use arrow::datatypes::{DataType, TimeUnit};
-
-/// The time zone of every session, and of every `timestamptz`.
-pub const UTC: &str = "UTC";
 
 /// SQL's `TIMESTAMP`. Times are microseconds, as in the lake; nanoseconds would end in the year 2262.
 pub const TIMESTAMP: DataType = DataType::Timestamp(TimeUnit::Microsecond, None);
