@@ -15,7 +15,7 @@ use datafusion::config::{ConfigEntry, ConfigExtension, ConfigOptions, ExtensionO
 use datafusion::execution::SessionState;
 use parking_lot::Mutex;
 
-use super::session::Session;
+use super::session::{Dialect, Session};
 use crate::access::Principal;
 use crate::catalog::CatalogState;
 use crate::catalog::namespace::Namespace;
@@ -35,6 +35,8 @@ pub struct ServerContext {
     /// The catalog's name in SQL.
     pub catalog_name: String,
     pub metadata_schema: String,
+    /// Of a session that has set none.
+    pub dialect: Dialect,
     pub storage: Arc<Storage>,
     pub queries: Arc<dyn QueryHistory>,
 }

@@ -1,4 +1,4 @@
-//! Conversions of numbers: one that rounds where DataFusion would truncate, and one that is quicker.
+//! Casts that are not Arrow's: DuckDB's, one that rounds where DataFusion would truncate, and a quicker one.
 
 use std::sync::Arc;
 
@@ -10,6 +10,7 @@ use super::scalar::function;
 use crate::error::Result;
 use crate::metering::Lazy;
 use crate::types::checked_cast;
+use crate::types::value::Conversion;
 
 pub static NEAREST_INTEGER: Lazy<Arc<ScalarUDF>> = Lazy::new(|| {
     function(
@@ -35,6 +36,17 @@ pub static DECIMAL_AS_DOUBLE: Lazy<Arc<ScalarUDF>> = Lazy::new(|| {
     };
     function("as_double", 1, |_| Ok(DataType::Float64), body)
 });
+
+/// DuckDB's cast to that type.
+pub fn conversion_to(to: &DataType, how: Conversion) -> Arc<ScalarUDF> {
+    let (result, wanted) = (to.clone(), to.clone());
+    let name =
+        format!("{}cast[{to}, {}]", if how.is_lenient { "try_" } else { "" }, how.zone.name());
+    let body = move |values: &[ColumnarValue]| {
+        Ok(ColumnarValue::Array(how.array(&ColumnarValue::values_to_arrays(values)?[0], &wanted)?))
+    };
+    function(name, 1, move |_| Ok(result.clone()), body)
+}
 
 fn rounded_type(operand: &DataType) -> DataType {
     if operand.is_floating() { DataType::Float64 } else { DataType::Decimal128(38, 0) }

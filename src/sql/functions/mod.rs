@@ -1,32 +1,41 @@
-//! The functions that Lakeflight adds to DataFusion's, or replaces, a family to a file.
+//! The functions that a plan can call, a family to a file.
 //!
-//! To add one that users call, write it with [`function`] in its family's file and list it in
-//! [`register`]. A function that only a rewrite puts in a plan needs no entry there. One that only
-//! mends a fault of DataFusion's goes in [`upstream`](super::upstream).
+//! One that users call goes in the [`library`], and the [`Registry`] finds it there. One that only a
+//! rewrite puts in a plan is written here with [`function`]. One that only mends a fault of
+//! DataFusion's goes in [`upstream`](super::upstream).
 
 pub mod arithmetic;
+pub mod average;
 pub mod casts;
-mod in_views;
+pub mod library;
 mod lookups;
 mod of_context;
+mod registry;
 mod scalar;
 pub mod sliding;
 mod sum;
 pub mod times;
 mod uuid;
 
-pub use in_views::view_function;
 pub use of_context::ContextCall;
+pub use registry::Registry;
 pub use scalar::function;
 pub use sum::{checked_sum, sum_of_subtotals};
 
 use datafusion::logical_expr::registry::FunctionRegistry;
 
+use super::resolve::AS_WRITTEN;
 use crate::error::Result;
 
 pub fn register(registry: &mut dyn FunctionRegistry) -> Result<()> {
     registry.register_udaf(checked_sum())?;
     registry.register_udf(times::whole_months())?;
     registry.register_udf(uuid::canonical_uuid())?;
+    registry.register_udf(function(
+        AS_WRITTEN,
+        1,
+        |types| Ok(types[0].clone()),
+        |values| Ok(values[0].clone()),
+    ))?;
     Ok(())
 }

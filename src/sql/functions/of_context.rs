@@ -16,7 +16,7 @@ use super::scalar::function;
 use crate::error::{Result, error};
 use crate::sql::context::{QueryContext, SnapshotRef};
 
-const SESSION_VALUES: [&str; 7] = [
+pub const SESSION_VALUES: [&str; 7] = [
     "current_catalog",
     "current_database",
     "current_schema",

@@ -8,7 +8,7 @@ use datafusion::logical_expr::{ColumnarValue, ScalarUDF};
 
 use super::scalar::function;
 use crate::sql::resolve::CANONICAL_UUID;
-use crate::types::{checked_cast, uuid_text};
+use crate::types::{checked_cast, parse_uuid};
 
 pub fn canonical_uuid() -> Arc<ScalarUDF> {
     let body = |values: &[ColumnarValue]| {
@@ -19,11 +19,7 @@ pub fn canonical_uuid() -> Arc<ScalarUDF> {
     function(CANONICAL_UUID, 1, |_| Ok(DataType::Utf8), body)
 }
 
-/// DuckDB takes either case, dashes anywhere or nowhere, and braces. Other text equals no UUID.
+/// Text that is no UUID equals none.
 fn canonical(text: &str) -> String {
-    let inner = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
-    match hex::decode(inner.replace('-', "")) {
-        Ok(bytes) if bytes.len() == 16 => uuid_text(&bytes),
-        _ => text.to_lowercase(),
-    }
+    parse_uuid(text).unwrap_or_else(|| text.to_lowercase())
 }
