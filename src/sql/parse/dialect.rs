@@ -1,23 +1,36 @@
-//! The grammar: sqlparser's generic one, with time travel, less the clauses that nothing plans.
+//! The grammar: sqlparser's generic one, with time travel and DuckDB's operators, less the clauses that
+//! nothing plans.
 //!
-//! `derive_dialect!` overrides only methods that give a constant. It cannot carry our precedence of
-//! `&`, `ISNULL` or the letters of a name.
+//! `derive_dialect!` overrides only methods that give a constant. It cannot carry our precedence,
+//! our [expressions](super::expressions) or the letters of a name.
 
 use std::any::TypeId;
 
 use datafusion::sql::sqlparser::ast::Expr;
-use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, Precedence};
+use datafusion::sql::sqlparser::dialect::{self, GenericDialect, Precedence};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
-#[derive(Debug)]
-pub struct LakeDialect;
+use super::expressions::{self, ARROW, COMPARISON, OTHER_OPERATOR, POWER, TIME_ZONE};
+use super::nodes::is_word;
+use crate::sql::session::Dialect;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Grammar {
+    pub dialect: Dialect,
+    /// Whether it takes the [forms](super::forms) that are DuckDB's alone. They would change what some
+    /// text means under `datafusion`, so there they are only a second try.
+    pub has_all_forms: bool,
+}
+
+/// For names, tokens and our own templates, which every grammar reads alike.
+pub const PLAIN: Grammar = Grammar { dialect: Dialect::DataFusion, has_all_forms: false };
 
 macro_rules! supported {
     ($($feature:ident)+) => { $(fn $feature(&self) -> bool { true })+ };
 }
 
-impl Dialect for LakeDialect {
+impl dialect::Dialect for Grammar {
     /// The parser keeps some syntax, such as `QUALIFY`, for the dialects that it knows.
     fn dialect(&self) -> TypeId {
         TypeId::of::<GenericDialect>()
@@ -36,11 +49,30 @@ impl Dialect for LakeDialect {
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        // The parser would read `1 << 2 & 4` as `1 << (2 & 4)`, which no language does.
-        if parser.peek_token_ref().token == Token::Ampersand {
-            return Some(Ok(self.prec_value(Precedence::Caret)));
-        }
-        null_test(parser).map(|_| Ok(self.prec_value(Precedence::Is)))
+        use Token::*;
+        let (next, is_duckdb) = (parser.peek_token_ref(), self.dialect == Dialect::DuckDb);
+        Some(Ok(match next.token {
+            Caret => POWER,
+            Arrow => ARROW,
+            CaretAt => OTHER_OPERATOR,
+            _ if is_word(next, "isnull") || is_word(next, "notnull") => {
+                self.prec_value(Precedence::Is)
+            }
+            // The parser would read `1 << 2 & 4` as `1 << (2 & 4)`, which no language does.
+            Ampersand if !is_duckdb => self.prec_value(Precedence::Caret),
+            _ if !is_duckdb => return None,
+            LongArrow => ARROW,
+            Eq | DoubleEq | Neq | Lt | LtEq | Gt | GtEq => COMPARISON,
+            Ampersand | StringConcat | ShiftLeft | ShiftRight | Spaceship => OTHER_OPERATOR,
+            Tilde | DoubleTilde | DoubleTildeAsterisk | ExclamationMarkTilde => OTHER_OPERATOR,
+            ExclamationMarkDoubleTilde | ExclamationMarkDoubleTildeAsterisk => OTHER_OPERATOR,
+            _ if is_word(next, "at") && is_word(parser.peek_nth_token_ref(1), "time") => TIME_ZONE,
+            _ => return None,
+        }))
+    }
+
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        expressions::prefix(self.dialect, self.has_all_forms, parser).transpose()
     }
 
     fn parse_infix(
@@ -49,9 +81,19 @@ impl Dialect for LakeDialect {
         operand: &Expr,
         _: u8,
     ) -> Option<Result<Expr, ParserError>> {
-        let test = null_test(parser)?;
-        parser.advance_token();
-        Some(Ok(test(Box::new(operand.clone()))))
+        expressions::infix(parser, operand).transpose()
+    }
+
+    fn supports_trailing_commas(&self) -> bool {
+        self.has_all_forms
+    }
+
+    fn supports_prewhere(&self) -> bool {
+        self.has_all_forms
+    }
+
+    fn supports_struct_literal(&self) -> bool {
+        self.has_all_forms
     }
 
     supported! {
@@ -74,8 +116,10 @@ impl Dialect for LakeDialect {
         supports_order_by_all
         supports_parens_around_table_factor
         supports_projection_trailing_commas
+        supports_select_expr_star
         supports_select_wildcard_except
         supports_select_wildcard_exclude
+        supports_select_wildcard_rename
         supports_select_wildcard_replace
         supports_start_transaction_modifier
         supports_string_escape_constant
@@ -84,19 +128,4 @@ impl Dialect for LakeDialect {
         supports_window_clause_named_window_reference
         supports_window_function_null_treatment_arg
     }
-}
-
-/// The test that the next word asks for, if it is `ISNULL` or `NOTNULL`.
-fn null_test(parser: &Parser) -> Option<fn(Box<Expr>) -> Expr> {
-    match parser.peek_token_ref() {
-        word if is_word(word, "isnull") => Some(Expr::IsNull),
-        word if is_word(word, "notnull") => Some(Expr::IsNotNull),
-        _ => None,
-    }
-}
-
-/// Whether it is that word in any case, without quotes.
-pub fn is_word(token: &TokenWithSpan, wanted: &str) -> bool {
-    matches!(&token.token, Token::Word(word)
-        if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(wanted))
 }

@@ -12,8 +12,10 @@ use datafusion::sql::sqlparser::ast::{
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
-use super::dialect::{LakeDialect, is_word};
+use super::dialect::PLAIN;
+use super::nodes::{IN_DATAFUSION, function_name, is_word};
 use crate::error::{Result, bail, error};
+use crate::sql::session::Dialect;
 
 /// A function's name, its number of arguments, and what it means. Each argument stands once, so
 /// nested calls do not multiply. A function that is not here has its plain meaning.
@@ -107,10 +109,10 @@ pub fn prepare_tokens(tokens: &mut Vec<TokenWithSpan>) {
 
 /// Gives an escaped call its meaning, and a `LIKE` the escape character that DataFusion knows.
 /// Names must be in lower case already.
-pub fn translate(expr: &mut Expr) -> Result<()> {
+pub fn translate(expr: &mut Expr, dialect: Dialect) -> Result<()> {
     match expr {
         Expr::Function(call) if call.uses_odbc_syntax => {
-            if let Some(meaning) = meaning(call)? {
+            if let Some(meaning) = meaning(call, dialect)? {
                 *expr = Expr::Nested(meaning.into());
             }
         }
@@ -120,7 +122,8 @@ pub fn translate(expr: &mut Expr) -> Result<()> {
                 let marked = format!(r"(?s)\x{{{:x}}}(.)|(\\)", u32::from(mark));
                 let marked = Expr::value(Value::SingleQuotedString(marked));
                 let template = r"regexp_replace(CAST($1 AS VARCHAR), $2, '\\\1\2', 'g')";
-                (**pattern, *escape_char) = (filled(template, &[*pattern.clone(), marked])?, None);
+                (**pattern, *escape_char) =
+                    (filled(template, &[*pattern.clone(), marked], dialect)?, None);
             }
         }
         _ => {}
@@ -128,7 +131,7 @@ pub fn translate(expr: &mut Expr) -> Result<()> {
     Ok(())
 }
 
-fn meaning(call: &Function) -> Result<Option<Expr>> {
+fn meaning(call: &Function, dialect: Dialect) -> Result<Option<Expr>> {
     let listed = match &call.args {
         FunctionArguments::List(list) => list.args.as_slice(),
         _ => &[],
@@ -155,8 +158,8 @@ fn meaning(call: &Function) -> Result<Option<Expr>> {
             let micros = format!("(CAST({to} AS BIGINT) - CAST({from} AS BIGINT))");
             match interval_unit(unit)? {
                 Unit::Nanosecond => format!("{micros} * 1000"),
-                Unit::Seconds(count) => format!("{micros} / {count}000000"),
-                Unit::Months(count) => format!("whole_months({from}, {to}) / {count}"),
+                Unit::Seconds(count) => format!("divide({micros}, {count}000000)"),
+                Unit::Months(count) => format!("divide(whole_months({from}, {to}), {count})"),
             }
         }
         _ => match FUNCTIONS.iter().find(|known| (known.0, known.1) == (&name, arguments.len())) {
@@ -164,7 +167,7 @@ fn meaning(call: &Function) -> Result<Option<Expr>> {
             None => return Ok(None),
         },
     };
-    filled(&template, &arguments).map(Some)
+    filled(&template, &arguments, dialect).map(Some)
 }
 
 enum Unit {
@@ -212,10 +215,18 @@ fn single_letter(literal: &Expr) -> Option<char> {
     literal.value.clone().into_string()?.parse().ok()
 }
 
-/// `template`, which is ours, with an argument for each `$1`, `$2` and so on.
-fn filled(template: &str, arguments: &[Expr]) -> Result<Expr> {
-    let mut expr = Parser::new(&LakeDialect).try_with_sql(template)?.parse_expr()?;
+/// `template`, which is ours, with an argument for each `$1`, `$2` and so on. Its functions are DataFusion's.
+fn filled(template: &str, arguments: &[Expr], dialect: Dialect) -> Result<Expr> {
+    let mut expr = Parser::new(&PLAIN).try_with_sql(template)?.parse_expr()?;
     let missing = visit_expressions_mut(&mut expr, |part| {
+        if let Expr::Function(own) = part
+            && dialect == Dialect::DuckDb
+        {
+            own.name = function_name(&format!(
+                "{IN_DATAFUSION}{}",
+                own.name.to_string().to_ascii_lowercase()
+            ));
+        }
         if let Expr::Value(literal) = part
             && let Value::Placeholder(name) = &literal.value
         {

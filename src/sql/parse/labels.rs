@@ -7,17 +7,21 @@ use std::convert::Infallible;
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, Query, Select, SelectItem, TableAlias, TableFactor, VisitMut, VisitorMut,
+    AccessExpr, ArrayElemTypeDef, DataType, Expr, FunctionArg, FunctionArguments, Ident,
+    ObjectNamePart, PivotValueSource, Query, RenameSelectItem, Select, SelectItem, TableAlias,
+    TableFactor, VisitMut, VisitorMut, visit_expressions,
 };
+
+use crate::sql::session::Dialect;
 
 /// The quote of a name that is not folded. An alias that users write as a string has it already.
 pub const KEEPS_CASE: char = '\'';
 
-pub fn keep_labels(query: &mut Query) {
-    let _ = query.visit(&mut Labeller);
+pub fn keep_labels(query: &mut Query, dialect: Dialect) {
+    let _ = query.visit(&mut Labeller(dialect));
 }
 
-struct Labeller;
+struct Labeller(Dialect);
 
 impl VisitorMut for Labeller {
     type Break = Infallible;
@@ -32,16 +36,34 @@ impl VisitorMut for Labeller {
         for item in &mut select.projection {
             match item {
                 SelectItem::ExprWithAlias { alias, .. } => keep_case(alias),
+                // Each column that it stands for keeps its own label.
+                SelectItem::UnnamedExpr(expr) if has_columns_call(expr) => {}
                 SelectItem::UnnamedExpr(expr) => match last_name(expr) {
                     Some(name) => keep_case(name),
                     None => {
-                        let alias = Ident::with_quote(KEEPS_CASE, expr.to_string());
+                        let label = match expr.to_string() {
+                            count
+                                if self.0 == Dialect::DuckDb
+                                    && count.eq_ignore_ascii_case("count(*)") =>
+                            {
+                                "count_star()".into()
+                            }
+                            text => text,
+                        };
+                        let alias = Ident::with_quote(KEEPS_CASE, label);
                         *item = SelectItem::ExprWithAlias { expr: expr.clone(), alias };
                     }
                 },
                 SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
                     let replaced = options.opt_replace.iter_mut().flat_map(|all| &mut all.items);
                     replaced.for_each(|own| keep_case(&mut own.column_name));
+                    match &mut options.opt_rename {
+                        Some(RenameSelectItem::Single(own)) => keep_case(&mut own.alias),
+                        Some(RenameSelectItem::Multiple(all)) => {
+                            all.iter_mut().for_each(|own| keep_case(&mut own.alias))
+                        }
+                        None => {}
+                    }
                 }
                 SelectItem::ExprWithAliases { .. } => {}
             }
@@ -58,8 +80,89 @@ impl VisitorMut for Labeller {
         {
             alias.iter_mut().for_each(keep_column_list);
         }
+        if let TableFactor::Pivot {
+            aggregate_functions,
+            value_source: PivotValueSource::List(values),
+            ..
+        } = factor
+        {
+            aggregate_functions
+                .iter_mut()
+                .chain(values)
+                .flat_map(|own| &mut own.alias)
+                .for_each(keep_case);
+        }
         ControlFlow::Continue(())
     }
+
+    /// The keys of JSON, and the names of a struct's fields and of a pivot's columns.
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Infallible> {
+        match expr {
+            Expr::CompoundIdentifier(path) => path.iter_mut().skip(1).for_each(keep_capitals),
+            Expr::CompoundFieldAccess { access_chain, .. } => {
+                for step in access_chain {
+                    if let AccessExpr::Dot(Expr::Identifier(name)) = step {
+                        keep_capitals(name);
+                    }
+                }
+            }
+            Expr::Function(call) if call.name.0.len() > 2 => {
+                for part in &mut call.name.0 {
+                    if let ObjectNamePart::Identifier(name) = part {
+                        keep_capitals(name);
+                    }
+                }
+            }
+            Expr::Dictionary(fields) if self.0 == Dialect::DuckDb => {
+                fields.iter_mut().for_each(|own| keep_case(&mut own.key))
+            }
+            Expr::Cast { data_type, .. } if self.0 == Dialect::DuckDb => {
+                keep_field_names(data_type)
+            }
+            Expr::Named { name, .. } if self.0 == Dialect::DuckDb => keep_case(name),
+            Expr::Function(call)
+                if call.name.to_string().to_ascii_lowercase().contains("struct_") =>
+            {
+                if let FunctionArguments::List(all) = &mut call.args {
+                    for argument in &mut all.args {
+                        if let FunctionArg::Named { name, .. } = argument {
+                            keep_case(name);
+                        }
+                    }
+                }
+            }
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+}
+
+fn keep_capitals(name: &mut Ident) {
+    if name.value.contains(|letter: char| letter.is_ascii_uppercase()) {
+        keep_case(name);
+    }
+}
+
+fn keep_field_names(data_type: &mut DataType) {
+    match data_type {
+        DataType::Array(ArrayElemTypeDef::SquareBracket(element, _)) => keep_field_names(element),
+        DataType::Struct(fields, _) => {
+            for field in fields {
+                field.field_name.iter_mut().for_each(keep_case);
+                keep_field_names(&mut field.field_type);
+            }
+        }
+        _ => {}
+    }
+}
+
+fn has_columns_call(expr: &Expr) -> bool {
+    let is_it = |part: &Expr| matches!(part, Expr::Function(call) if call.name.to_string().eq_ignore_ascii_case("columns"));
+    !matches!(expr, Expr::Subquery(_))
+        && visit_expressions(expr, |part| {
+            if is_it(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })
+        .is_break()
 }
 
 fn last_name(expr: &mut Expr) -> Option<&mut Ident> {
