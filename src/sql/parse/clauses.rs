@@ -5,38 +5,35 @@ use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
     BinaryOperator, DataType, ExactNumberInfo, Expr, FunctionArguments, Ident, LimitClause, Query,
-    Select, SelectFlavor, SelectItem, SetExpr, SetOperator, SetQuantifier, Statement, TableFactor,
-    Value, VisitMut, VisitorMut,
+    Select, SelectFlavor, SelectItem, SetExpr, Statement, TableFactor, Value, VisitMut, VisitorMut,
 };
 
+use super::dialect::Grammar;
 use super::labels::KEEPS_CASE;
-use super::nodes::cast;
-use super::{escapes, meanings};
+use super::nodes::{PIVOT, UNPIVOT, cast};
+use super::{calls, escapes, meanings, operators, tables};
 use crate::error::{Error, Result, error};
+use crate::sql::session::Dialect;
 
-pub fn normalize(query: &mut Query) -> Result<()> {
-    query.visit(&mut Normalizer).break_value().map_or(Ok(()), Err)
+pub fn normalize(query: &mut Query, grammar: Grammar) -> Result<()> {
+    query.visit(&mut Normalizer(grammar)).break_value().map_or(Ok(()), Err)
 }
 
 pub fn read_only() -> Error {
     error!(ReadOnly, "Lakeflight is read-only; write to the lake with DuckDB")
 }
 
-struct Normalizer;
+struct Normalizer(Grammar);
+
+fn flow(result: Result<()>) -> ControlFlow<Error> {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
 
 fn refuse<const N: usize>(clauses: [(&str, bool); N]) -> ControlFlow<Error> {
     match clauses.into_iter().find(|&(_, is_present)| is_present) {
         Some((name, _)) => ControlFlow::Break(error!(Unsupported, "{name} is not supported")),
         None => ControlFlow::Continue(()),
     }
-}
-
-/// The planner treats these as semi and anti joins, which do not count.
-fn counts_duplicates(body: &SetExpr) -> bool {
-    let SetExpr::SetOperation { left, op, set_quantifier, right } = body else { return false };
-    (*op != SetOperator::Union && *set_quantifier == SetQuantifier::All)
-        || counts_duplicates(left)
-        || counts_duplicates(right)
 }
 
 fn check_with_names(query: &Query) -> ControlFlow<Error> {
@@ -88,7 +85,6 @@ impl VisitorMut for Normalizer {
             ("FOR XML or FOR JSON", query.for_clause.is_some()),
             ("SETTINGS", query.settings.is_some()),
             ("FORMAT", query.format_clause.is_some()),
-            ("EXCEPT ALL or INTERSECT ALL", counts_duplicates(&query.body)),
         ])?;
         check_with_names(query)?;
         meanings::draw_once(query);
@@ -109,6 +105,9 @@ impl VisitorMut for Normalizer {
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
         let SetExpr::Values(values) = query.body.as_mut() else { return ControlFlow::Continue(()) };
 
+        if self.0.dialect == Dialect::DuckDb {
+            return ControlFlow::Continue(());
+        }
         // The planner settles the types of `VALUES` at once, and would make a float among decimals one.
         for column in 0..values.rows.first().map_or(0, |row| row.len()) {
             if values.rows.iter().any(|row| row.get(column).is_some_and(is_float)) {
@@ -133,8 +132,15 @@ impl VisitorMut for Normalizer {
             select.flavor = SelectFlavor::Standard;
             select.projection.push(SelectItem::Wildcard(Default::default()));
         }
+        flow(
+            select
+                .from
+                .iter_mut()
+                .try_for_each(|item| tables::translate_joins(item, self.0.has_all_forms)),
+        )?;
+        let is_pivot = |clause: &Expr| matches!(clause, Expr::Function(own) if [PIVOT, UNPIVOT].contains(&own.name.to_string().as_str()));
         refuse([
-            ("PREWHERE", select.prewhere.is_some()),
+            ("PREWHERE", !select.prewhere.iter().all(is_pivot)),
             ("CONNECT BY", !select.connect_by.is_empty()),
             ("DISTRIBUTE BY", !select.distribute_by.is_empty()),
             ("EXCLUDE without *", select.exclude.is_some()),
@@ -143,13 +149,16 @@ impl VisitorMut for Normalizer {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        flow(tables::translate(factor, self.0.dialect))?;
         match factor {
+            TableFactor::NestedJoin { table_with_joins, .. } => {
+                flow(tables::translate_joins(table_with_joins, self.0.has_all_forms))
+            }
             TableFactor::Table {
                 with_hints,
                 with_ordinality,
                 partitions,
                 json_path,
-                sample,
                 index_hints,
                 ..
             } => refuse([
@@ -157,16 +166,21 @@ impl VisitorMut for Normalizer {
                 ("WITH ORDINALITY", *with_ordinality),
                 ("PARTITION", !partitions.is_empty()),
                 ("a path after a table", json_path.is_some()),
-                ("TABLESAMPLE", sample.is_some()),
             ]),
-            TableFactor::Derived { sample, .. } => refuse([("TABLESAMPLE", sample.is_some())]),
             _ => ControlFlow::Continue(()),
         }
     }
 
+    fn pre_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        calls::before_operands(expr);
+        ControlFlow::Continue(())
+    }
+
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Error> {
+        flow(operators::translate(expr, self.0.dialect))?;
         meanings::mend(expr);
-        escapes::translate(expr).map_or_else(ControlFlow::Break, ControlFlow::Continue)?;
+        flow(escapes::translate(expr, self.0.dialect))?;
+        flow(calls::after_operands(expr, self.0.dialect))?;
         match expr {
             // 1.5 is an exact decimal, but 1.5e0 is a float.
             Expr::Value(literal) => {
@@ -177,9 +191,6 @@ impl VisitorMut for Normalizer {
                     *expr = cast(text, DataType::Double(ExactNumberInfo::None));
                 }
                 ControlFlow::Continue(())
-            }
-            Expr::BinaryOp { op: BinaryOperator::BitwiseXor, .. } => {
-                ControlFlow::Break(error!(Unsupported, "^ is not supported; write power(a, b)"))
             }
             Expr::Function(call) => {
                 refuse([("a second argument list", call.parameters != FunctionArguments::None)])

@@ -5,16 +5,20 @@
 //! meaning: `FETCH FIRST 2 ROWS ONLY` becomes `LIMIT 2`. No table is known yet, so no name is resolved.
 //! `tests/golden/parse.slt` has more examples.
 
+mod calls;
 mod clauses;
 mod dialect;
-pub mod duckdb_view;
 mod escapes;
+mod expressions;
+mod forms;
 mod labels;
 mod limits;
 mod meanings;
-mod nodes;
+pub mod nodes;
+mod operators;
 mod script;
 mod statement;
+mod tables;
 mod tokens;
 
 pub use clauses::read_only;
@@ -23,8 +27,9 @@ pub use nodes::{call, cast};
 pub use script::{is_complete, split_script};
 pub use statement::{Command, Parsed, Statement, parse, parse_query};
 
-use datafusion::sql::sqlparser::ast::ObjectName;
+use datafusion::sql::sqlparser::ast::{DataType, ObjectName};
 use datafusion::sql::sqlparser::parser::Parser;
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 use crate::error::{Result, error};
 
@@ -36,11 +41,22 @@ pub fn name_parts(name: &ObjectName) -> Result<Vec<String>> {
 
 /// Reads a name given as a string, such as `'sales."order items"'`.
 pub fn parse_name(text: &str) -> Result<Vec<String>> {
-    let parser = Parser::new(&dialect::LakeDialect).try_with_sql(text);
+    let parser = Parser::new(&dialect::PLAIN).try_with_sql(text);
     match parser.and_then(|mut parser| parser.parse_multipart_identifier()) {
         Ok(parts) => Ok(parts.into_iter().map(|part| part.value).collect()),
         Err(_) => Ok(text.split('.').map(str::to_owned).collect()),
     }
+}
+
+/// The names in a view's `column_aliases`, which DuckLake writes as `"a","b"`.
+pub fn parse_names(text: &str) -> Result<Vec<String>> {
+    let mut parser = Parser::new(&dialect::PLAIN).try_with_sql(text)?;
+    let names = parser.parse_comma_separated0(Parser::parse_identifier, Token::EOF)?;
+    Ok(names.into_iter().map(|name| name.value).collect())
+}
+
+pub fn parse_type(text: &str) -> Result<DataType> {
+    Ok(Parser::new(&dialect::PLAIN).try_with_sql(text)?.parse_data_type()?)
 }
 
 /// Which value `$1` and its like stand for, counted from zero.

@@ -1,7 +1,7 @@
 //! Parses one statement and decides what kind it is.
 
 use datafusion::sql::sqlparser::ast::{
-    self, DescribeAlias, Expr, ObjectName, Query, Reset, Set, ShowStatementFilter,
+    self, DescribeAlias, Expr, ObjectName, Reset, Set, ShowStatementFilter,
     ShowStatementFilterPosition, ShowStatementOptions, Use, Value,
 };
 use datafusion::sql::sqlparser::keywords::Keyword;
@@ -9,12 +9,13 @@ use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::clauses::{normalize, read_only};
-use super::dialect::LakeDialect;
+use super::dialect::Grammar;
 use super::labels::keep_labels;
 use super::tokens::{Tokens, keyword, tokenize};
 use super::{limits, name_parts};
 use crate::error::{Result, bail, error};
-use crate::types::quote_text;
+use crate::sql::session::Dialect;
+use crate::types::{Zone, quote_text};
 
 /// The parser counts several levels for a bracket, and one for a prefix such as `NOT`. The limits
 /// that users meet are on brackets and on the levels of an expression.
@@ -24,6 +25,8 @@ const MAX_PARSER_DEPTH: usize = 1500;
 pub struct Parsed {
     pub statement: Statement,
     pub parameters: usize,
+    /// Empty unless the parameters have names.
+    pub parameter_names: Vec<String>,
 }
 
 #[derive(Debug)]
@@ -40,6 +43,9 @@ pub enum Statement {
 pub enum Command {
     /// NULL means the newest.
     SetSnapshot(Box<Expr>),
+    /// `None` means the server's.
+    SetDialect(Option<Dialect>),
+    SetZone(Option<Zone>),
     Use(Vec<String>),
     ResetSchema,
     ResetAll,
@@ -53,13 +59,15 @@ impl Parsed {
     }
 }
 
-pub fn parse(sql: &str) -> Result<Parsed> {
-    let (mut statement, parameters) = parse_bounded(sql)?;
+pub fn parse(sql: &str, dialect: Dialect) -> Result<Parsed> {
+    let Written { mut statement, grammar, parameters, parameter_names } =
+        parse_bounded(sql, dialect)?;
+    let (parse, is_duckdb) = (|sql: &str| parse(sql, dialect), dialect == Dialect::DuckDb);
     let command = Statement::Command;
     let statement = match &mut statement {
         ast::Statement::Query(query) => {
-            keep_labels(query);
-            normalize(query)?;
+            keep_labels(query, dialect);
+            normalize(query, grammar)?;
             Statement::Query(Box::new(statement))
         }
         ast::Statement::Explain { statement: inner, describe_alias, .. } => {
@@ -67,8 +75,8 @@ pub fn parse(sql: &str) -> Result<Parsed> {
                 bail!(ReadOnly, "only a query can be explained; Lakeflight is read-only");
             };
             let describes = *describe_alias != DescribeAlias::Explain;
-            keep_labels(query);
-            normalize(query)?;
+            keep_labels(query, dialect);
+            normalize(query, grammar)?;
             match describes {
                 true => Statement::DescribeQuery(inner.clone()),
                 false => Statement::Query(Box::new(statement)),
@@ -81,11 +89,32 @@ pub fn parse(sql: &str) -> Result<Parsed> {
             (Some(table), None) => Statement::DescribeTable(table),
             _ => bail!(Invalid, "write SHOW COLUMNS FROM table"),
         },
+        ast::Statement::ShowTables { show_options, .. } if is_duckdb => {
+            let schema = shown(show_options)?.0.and_then(|mut parts| parts.pop());
+            let schema = schema.map_or("current_schema()".into(), |own| quote_text(&own));
+            return parse(&format!(
+                "SELECT table_name AS name FROM information_schema.tables WHERE lower(table_schema) = lower({schema}) ORDER BY 1"
+            ));
+        }
+        ast::Statement::ShowFunctions { filter } => {
+            let pattern = match filter {
+                None => "%",
+                Some(ShowStatementFilter::Like(text) | ShowStatementFilter::ILike(text)) => text,
+                Some(_) => bail!(
+                    Unsupported,
+                    "SHOW FUNCTIONS takes LIKE; for more, query duckdb_functions()"
+                ),
+            };
+            return parse(&format!(
+                "SELECT * FROM duckdb_functions() WHERE function_name ILIKE {}",
+                quote_text(pattern)
+            ));
+        }
         ast::Statement::ShowTables { show_options, .. } => {
-            return show(TABLES, "table_schema", "table_name", show_options);
+            return parse(&show(TABLES, "table_schema", "table_name", show_options)?);
         }
         ast::Statement::ShowSchemas { show_options, .. } => {
-            return show(SCHEMAS, "catalog_name", "schema_name", show_options);
+            return parse(&show(SCHEMAS, "catalog_name", "schema_name", show_options)?);
         }
         ast::Statement::ShowDatabases { .. } | ast::Statement::ShowCatalogs { .. } => {
             return parse("SELECT current_database() AS catalog_name");
@@ -94,6 +123,9 @@ pub fn parse(sql: &str) -> Result<Parsed> {
             if values.len() == 1 =>
         {
             command(set(variable, values.remove(0))?)
+        }
+        ast::Statement::Set(Set::SetTimeZone { value, .. }) => {
+            command(set(&ObjectName::from(vec![ast::Ident::new("timezone")]), value.clone())?)
         }
         ast::Statement::Reset(reset) => command(match &reset.reset {
             Reset::ConfigurationParameter(name) => set(name, Expr::value(Value::Null))?,
@@ -113,33 +145,48 @@ pub fn parse(sql: &str) -> Result<Parsed> {
         _ => bail!(
             Unsupported,
             "this statement is not supported; Lakeflight runs queries, EXPLAIN, DESCRIBE, SHOW \
-             TABLES, SHOW SCHEMAS, USE and SET snapshot"
+             TABLES, SHOW SCHEMAS, USE and SET"
         ),
     };
-    Ok(Parsed { statement, parameters })
+    Ok(Parsed { statement, parameters, parameter_names })
 }
 
-/// Parses a view's text. `translate` sees the query as it was written.
-pub fn parse_query(
-    sql: &str,
-    translate: impl FnOnce(&mut Query) -> Result<()>,
-) -> Result<ast::Statement> {
-    let (ast::Statement::Query(mut query), 0) = parse_bounded(sql)? else {
+/// Parses a view's text, or a template of ours.
+pub fn parse_query(sql: &str, dialect: Dialect) -> Result<ast::Statement> {
+    let Written { statement: ast::Statement::Query(mut query), grammar, parameters: 0, .. } =
+        parse_bounded(sql, dialect)?
+    else {
         bail!(Invalid, "its text is not a plain query");
     };
-    keep_labels(&mut query);
-    translate(&mut query)?;
-    normalize(&mut query)?;
+    keep_labels(&mut query, dialect);
+    normalize(&mut query, grammar)?;
     Ok(ast::Statement::Query(query))
 }
 
-fn parse_bounded(sql: &str) -> Result<(ast::Statement, usize)> {
-    let Tokens { tokens, parameters } = tokenize(sql)?;
+/// A statement's tree, before any rewrite.
+struct Written {
+    statement: ast::Statement,
+    grammar: Grammar,
+    parameters: usize,
+    parameter_names: Vec<String>,
+}
+
+fn parse_bounded(sql: &str, dialect: Dialect) -> Result<Written> {
+    let with_all_forms = || parse_in(sql, Grammar { dialect, has_all_forms: true });
+    match dialect {
+        Dialect::DuckDb => with_all_forms(),
+        Dialect::DataFusion => parse_in(sql, Grammar { dialect, has_all_forms: false })
+            .or_else(|first| with_all_forms().map_err(|_| first)),
+    }
+}
+
+fn parse_in(sql: &str, grammar: Grammar) -> Result<Written> {
+    let Tokens { tokens, parameters, parameter_names } = tokenize(sql, grammar)?;
     let first = tokens.iter().find(|token| token.token != Token::SemiColon);
     if first.is_some_and(|first| is_write(keyword(first))) {
         return Err(read_only());
     }
-    let parser = Parser::new(&LakeDialect).with_recursion_limit(MAX_PARSER_DEPTH);
+    let parser = Parser::new(&grammar).with_recursion_limit(MAX_PARSER_DEPTH);
     let mut parser = parser.with_tokens_with_locations(tokens);
     let mut statements = parser.parse_statements()?;
     // The parser stops without a word at a stray END.
@@ -149,7 +196,7 @@ fn parse_bounded(sql: &str) -> Result<(ast::Statement, usize)> {
         bail!(Invalid, "the text holds several statements; send one at a time");
     }
     limits::check_size(&statement)?;
-    Ok((statement, parameters))
+    Ok(Written { statement, grammar, parameters, parameter_names })
 }
 
 /// Judged by the first word, so that a write in a syntax that we lack is still called a write.
@@ -220,7 +267,16 @@ fn set(variable: &ObjectName, value: Expr) -> Result<Command> {
         ("schema" | "search_path", _) if is_default => Command::ResetSchema,
         ("schema" | "search_path", Some(words)) => Command::Use(words),
         ("schema" | "search_path", None) => bail!(Invalid, "write SET schema = 'name'"),
-        _ => bail!(Invalid, "{variable} is not a setting; a session has snapshot and schema"),
+        ("dialect", _) if is_default => Command::SetDialect(None),
+        ("dialect", words) => {
+            Command::SetDialect(Some(words.unwrap_or_default().concat().parse()?))
+        }
+        ("timezone", _) if is_default => Command::SetZone(None),
+        ("timezone", words) => Command::SetZone(Some(words.unwrap_or_default().concat().parse()?)),
+        _ => bail!(
+            Invalid,
+            "{variable} is not a setting; a session has snapshot, schema, dialect and TimeZone"
+        ),
     })
 }
 
@@ -228,13 +284,13 @@ const TABLES: &str =
     "SELECT table_catalog, table_schema, table_name, table_type FROM information_schema.tables";
 const SCHEMAS: &str = "SELECT schema_name FROM information_schema.schemata";
 
-fn show(select: &str, parent: &str, name: &str, options: &ShowStatementOptions) -> Result<Parsed> {
+fn show(select: &str, parent: &str, name: &str, options: &ShowStatementOptions) -> Result<String> {
     let (within, pattern) = shown(options)?;
     let within = within.and_then(|mut parts| parts.pop()).map_or("true".into(), |within| {
         format!("lower({parent}) = lower({})", quote_text(&within))
     });
     let pattern = quote_text(pattern.unwrap_or("%"));
-    parse(&format!("{select} WHERE {within} AND {name} ILIKE {pattern} ORDER BY {parent}, {name}"))
+    Ok(format!("{select} WHERE {within} AND {name} ILIKE {pattern} ORDER BY {parent}, {name}"))
 }
 
 /// The name after `FROM`, and the pattern after `LIKE`.

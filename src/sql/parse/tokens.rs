@@ -1,13 +1,16 @@
 //! What is done to the tokens before the parser sees them.
 
 use std::borrow::Cow;
+use std::collections::HashMap;
 
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
-use super::dialect::{LakeDialect, is_word};
-use super::escapes;
+use super::dialect::{Grammar, PLAIN};
+use super::nodes::is_word;
+use super::{escapes, forms};
 use crate::error::{Result, bail, error};
+use crate::sql::session::Dialect;
 
 /// The parser builds `a + b + c + ...` without recursion, but dropping that tree recurses.
 const MAX_CHAIN: usize = 10_000;
@@ -18,17 +21,23 @@ const MAX_PARAMETERS: usize = 65_535;
 pub struct Tokens {
     pub tokens: Vec<TokenWithSpan>,
     pub parameters: usize,
+    /// Empty unless the parameters have names.
+    pub parameter_names: Vec<String>,
 }
 
-pub fn tokenize(sql: &str) -> Result<Tokens> {
+pub fn tokenize(sql: &str, grammar: Grammar) -> Result<Tokens> {
     let mut tokens = without_whitespace(raw_tokens(sql.trim_start_matches('\u{feff}'))?)?;
     check_chains(&tokens)?;
-    check_words(&tokens)?;
+    check_words(&tokens, grammar)?;
     drop_empty_brackets(&mut tokens);
     escapes::prepare_tokens(&mut tokens);
     move_aliases_after_versions(&mut tokens);
+    let parameter_names = number_named_parameters(&mut tokens)?;
     let parameters = number_parameters(&mut tokens)?;
-    Ok(Tokens { tokens, parameters })
+    if grammar.has_all_forms {
+        tokens = forms::rearrange(with_powers(tokens), grammar.dialect)?;
+    }
+    Ok(Tokens { tokens, parameters, parameter_names })
 }
 
 pub fn keyword(token: &TokenWithSpan) -> Keyword {
@@ -39,7 +48,7 @@ pub fn keyword(token: &TokenWithSpan) -> Keyword {
 }
 
 pub fn raw_tokens(sql: &str) -> Result<Vec<TokenWithSpan>> {
-    let tokens = Tokenizer::new(&LakeDialect, &with_comments_ended(sql)).tokenize_with_location();
+    let tokens = Tokenizer::new(&PLAIN, &with_comments_ended(sql)).tokenize_with_location();
     tokens.map_err(|error| error!(Invalid, "syntax error: {error}"))
 }
 
@@ -58,7 +67,7 @@ pub fn with_comments_ended(sql: &str) -> Cow<'_, str> {
     }
     // With a line feed for every one, the tokens are the right ones, but for their content.
     let mut tokens = Vec::new();
-    let _ = Tokenizer::new(&LakeDialect, &with_feeds(&mut breaks()))
+    let _ = Tokenizer::new(&PLAIN, &with_feeds(&mut breaks()))
         .tokenize_with_location_into_buf(&mut tokens);
     let line_ends: Vec<usize> = breaks().collect();
     let is_comment = |token: &&TokenWithSpan| {
@@ -99,7 +108,7 @@ fn without_whitespace(all: Vec<TokenWithSpan>) -> Result<Vec<TokenWithSpan>> {
 }
 
 /// Refuses the words of DuckDB's SQL that the parser would take for aliases.
-fn check_words(tokens: &[TokenWithSpan]) -> Result<()> {
+fn check_words(tokens: &[TokenWithSpan], grammar: Grammar) -> Result<()> {
     const LONG_UNITS: [&str; 5] = ["quarters", "decades", "centuries", "millennia", "millenniums"];
     for [first, second, third] in tokens.array_windows() {
         let names_a_table = matches!(keyword(first), Keyword::AS | Keyword::FROM | Keyword::JOIN)
@@ -108,6 +117,7 @@ fn check_words(tokens: &[TokenWithSpan]) -> Result<()> {
             bail!(Unsupported, "POSITIONAL JOIN is not supported; join on row_number()");
         }
         if keyword(first) == Keyword::INTERVAL
+            && grammar.dialect == Dialect::DataFusion
             && matches!(second.token, Token::Number(..) | Token::SingleQuotedString(_))
             && let Some(unit) = LONG_UNITS.iter().find(|unit| is_word(third, unit))
         {
@@ -207,6 +217,41 @@ fn move_aliases_after_versions(tokens: &mut [TokenWithSpan]) {
         }
         at += 1;
     }
+}
+
+/// Writes `**` as `^`.
+fn with_powers(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    tokens.dedup_by(|second, first| {
+        let is_power = first.token == Token::Mul
+            && second.token == Token::Mul
+            && first.span.end == second.span.start;
+        is_power.then(|| first.token = Token::Caret).is_some()
+    });
+    tokens
+}
+
+/// Numbers each `$name` in the order in which the names first come, and returns those in lower case.
+fn number_named_parameters(tokens: &mut [TokenWithSpan]) -> Result<Vec<String>> {
+    let (mut numbers, mut has_others) = (HashMap::new(), false);
+    for token in tokens {
+        let Token::Placeholder(name) = &mut token.token else { continue };
+        match name
+            .strip_prefix('$')
+            .filter(|own| own.starts_with(|first: char| first.is_alphabetic() || first == '_'))
+        {
+            Some(own) => {
+                let next = numbers.len() + 1;
+                *name = format!("${}", numbers.entry(own.to_ascii_lowercase()).or_insert(next));
+            }
+            None => has_others = true,
+        }
+    }
+    if has_others && !numbers.is_empty() {
+        bail!(Invalid, "the statement mixes named parameters with others; use one kind");
+    }
+    let mut names: Vec<_> = numbers.into_iter().collect();
+    names.sort_by_key(|(_, number)| *number);
+    Ok(names.into_iter().map(|(name, _)| name).collect())
 }
 
 /// Turns each `?` into `$1`, `$2` and so on, and returns how many values the statement takes.
