@@ -1,27 +1,49 @@
 //! Resolves the names in an expression, and follows the lake's types through it.
 
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, DataType, Expr, Function, FunctionArguments, Subscript,
-    TypedString, Value,
+    AccessExpr, BinaryOperator, DataType, Expr, Function, FunctionArguments, Interval,
+    LambdaFunction, OneOrManyWithParens, Spanned, Subscript, TypedString, Value, WindowFrameBound,
+    WindowSpec, WindowType,
 };
+use datafusion::sql::sqlparser::tokenizer::Span;
 
 use super::lookup::{self, Place, field_of};
 use super::result_types::{result_type, row_of};
-use super::scope::Scope;
+use super::scope::{Scope, Variable};
 use super::sources::Meaning;
 use super::syntax::{
-    arguments, for_each_expression, for_each_operand, take, text_of, tuple_to_call,
+    arguments, call, for_each_expression, for_each_operand, ident, name_of, take, text, text_of,
+    tuple_to_call,
 };
-use super::{query, uuids};
-use crate::error::Result;
+use super::{json, macros, query, uuids};
+use crate::error::{Error, Result, bail};
 use crate::sql::parse::cast;
-use crate::types::LakeType;
+use crate::sql::session::Dialect;
+use crate::types::{LakeType, Zone, value};
 
 pub fn resolve(scope: Scope, expr: &mut Expr) -> Result<LakeType> {
     resolve_at(scope, Place::Plain, expr)
 }
 
-fn resolve_at(scope: Scope, place: Place, expr: &mut Expr) -> Result<LakeType> {
+pub fn resolve_at(scope: Scope, place: Place, expr: &mut Expr) -> Result<LakeType> {
+    if let Some(lake_type) = macros::scalar(scope, place, expr)? {
+        return Ok(lake_type);
+    }
+    let is_of_macro = scope.macro_depth > 0
+        && matches!(
+            expr,
+            Expr::Cast { .. }
+                | Expr::BinaryOp { op: BinaryOperator::Minus, .. }
+                | Expr::Function(_)
+        );
+    let lake_type = resolve_parts(scope, place, expr)?;
+    if is_of_macro && scope.environment.dialect() == Dialect::DataFusion {
+        macros::keep_duckdb_meaning(expr);
+    }
+    Ok(lake_type)
+}
+
+fn resolve_parts(scope: Scope, place: Place, expr: &mut Expr) -> Result<LakeType> {
     use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq};
     let inner = |operand: &mut Expr| resolve_at(scope, place, operand);
     let all = |operands: &mut [&mut Expr]| -> Result<Vec<LakeType>> {
@@ -57,6 +79,21 @@ fn resolve_at(scope: Scope, place: Place, expr: &mut Expr) -> Result<LakeType> {
             let types = all(&mut results)?;
             Ok(uuids::choose(results, types))
         }
+        Expr::Cast { expr: operand, data_type, kind, .. } if scope.is_duckdb() => {
+            let (from, declared) = (inner(operand)?, json::declared(data_type));
+            json::special_cast(operand, &from, data_type, kind)
+                .into_iter()
+                .for_each(|own| *expr = own);
+            Ok(declared)
+        }
+        Expr::BinaryOp { left, op: BinaryOperator::Arrow, right } => {
+            *expr = call("json_extract", vec![take(left), take(right)]);
+            inner(expr)
+        }
+        Expr::Lambda(_) => bail!(
+            Invalid,
+            "a lambda stands only in list_transform, list_filter, list_reduce and COLUMNS"
+        ),
         Expr::Cast { expr: operand, data_type: DataType::Uuid, .. } => {
             inner(operand)?;
             uuids::make_canonical(operand);
@@ -77,17 +114,21 @@ fn resolve_at(scope: Scope, place: Place, expr: &mut Expr) -> Result<LakeType> {
         }
         Expr::Tuple(items) => {
             let types = items.iter_mut().map(inner).collect::<Result<_>>()?;
-            if matches!(
+            if !matches!(
                 items.first(),
-                Some(Expr::CompoundFieldAccess { .. } | Expr::Nested(_) | Expr::Function(_))
+                None | Some(Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_))
             ) {
                 tuple_to_call(expr);
             }
             Ok(row_of(types))
         }
         Expr::Value(literal) if literal.value == Value::Null => Ok(LakeType::Null),
-        Expr::TypedString(TypedString { data_type: DataType::Uuid, value, .. }) => {
-            *expr = cast(Expr::Value(value.clone()), DataType::Uuid);
+        Expr::TypedString(TypedString {
+            data_type: data_type @ (DataType::Uuid | DataType::JSON),
+            value,
+            ..
+        }) => {
+            *expr = cast(Expr::Value(value.clone()), data_type.clone());
             inner(expr)
         }
         Expr::BinaryOp { left, op: BinaryOperator::StringConcat, right } => {
@@ -129,21 +170,103 @@ fn put(meaning: Meaning, place: &mut Expr) -> LakeType {
 
 fn function(scope: Scope, place: Place, expr: &mut Expr) -> Result<LakeType> {
     let Expr::Function(call) = &*expr else { return Ok(LakeType::Unknown) };
-    let name = call.name.to_string();
+    let name = name_of(call).to_owned();
+    scope.environment.check_function(&name).map_err(|error| at_place(error, call.name.span()))?;
     let place = match call.over {
         Some(_) => Place::InWindow,
         // Its arguments are keys of the query, which may be aliases.
         None if name == "grouping" => place,
         None if scope.environment.is_aggregate(&name) => Place::InAggregate,
+        None if call.filter.is_some() => {
+            bail!(Invalid, "{name} is not an aggregate, and takes no FILTER")
+        }
         None => place,
     };
     // The arguments come first, and then what `FILTER` and `OVER` hold.
-    let mut types = Vec::new();
+    let mut types: Vec<LakeType> = Vec::new();
     for_each_operand(expr, &mut |operand| {
-        resolve_at(scope, place, operand).map(|own| types.push(own))
+        let own = match (operand, types.first()) {
+            (Expr::Lambda(own), Some(list)) => {
+                lambda(scope, place, own, list.element(), name.ends_with("reduce"))?
+            }
+            (other, _) => resolve_at(scope, place, other)?,
+        };
+        types.push(own);
+        Ok(())
     })?;
     let Expr::Function(call) = expr else { return Ok(LakeType::Unknown) };
-    Ok(result_type(&name, arguments(call).collect(), types))
+    if let Some(WindowType::WindowSpec(window)) = &mut call.over {
+        write_out_frame(scope, window)?;
+    }
+    let mut given: Vec<_> = arguments(call).collect();
+    if let ("to_json" | "json_quote" | "array_to_json" | "row_to_json", [only]) =
+        (name.as_str(), given.as_mut_slice())
+    {
+        *expr = json::to_json(take(only), &types[0]);
+        return Ok(json::json());
+    }
+    json::embed_arguments(&name, &mut given, &types);
+    Ok(result_type(&name, given, types))
+}
+
+/// In the words of a syntax error, so that a script can count the place from its own start.
+fn at_place(error: Error, span: Span) -> Error {
+    Error::new(error.kind, format_args!("{}{}", error.message, span.start))
+}
+
+/// Returns the type of its body. A reduction's first two parameters are of the element's type.
+fn lambda(
+    scope: Scope,
+    place: Place,
+    own: &mut LambdaFunction,
+    element: LakeType,
+    is_reduction: bool,
+) -> Result<LakeType> {
+    let OneOrManyWithParens::Many(parameters) = &mut own.params else {
+        bail!(Internal, "a lambda has no list of parameters")
+    };
+    let mut variables = scope.variables.to_vec();
+    for (at, parameter) in parameters.iter_mut().enumerate() {
+        let planned = format!("Variable{}:{at}", scope.lambda_depth);
+        let lake_type =
+            if at <= usize::from(is_reduction) { element.clone() } else { LakeType::Unknown };
+        let name = std::mem::replace(&mut parameter.name, ident(&planned)).value;
+        let meaning = Meaning { expr: Expr::Identifier(ident(&planned)), lake_type, label: None };
+        variables.push(Variable { name, meaning, size: 0 });
+    }
+    resolve_at(scope.in_lambda(&variables), place, &mut own.body)
+}
+
+/// DataFusion takes only a number or an interval's text as the offset of a frame.
+pub fn write_out_frame(scope: Scope, window: &mut WindowSpec) -> Result<()> {
+    use WindowFrameBound::{Following, Preceding};
+    for bound in window
+        .window_frame
+        .iter_mut()
+        .flat_map(|own| std::iter::once(&mut own.start_bound).chain(&mut own.end_bound))
+    {
+        let (Preceding(Some(offset)) | Following(Some(offset))) = bound else { continue };
+        if matches!(**offset, Expr::Value(_) | Expr::Interval(_)) {
+            continue;
+        }
+        **offset = match scope.environment.evaluate(take(offset))? {
+            (value::Value::Interval(own), _) => Expr::Interval(Interval {
+                value: text(&format!(
+                    "{} months {} days {} microseconds",
+                    own.months, own.days, own.micros
+                ))
+                .into(),
+                leading_field: None,
+                leading_precision: None,
+                last_field: None,
+                fractional_seconds_precision: None,
+            }),
+            (own, data_type) => {
+                Expr::value(Value::Number(value::print(&own, &data_type, Zone::UTC)?, false))
+            }
+        };
+    }
+    Ok(())
 }
 
 /// A chain such as `t.items[1].price`, whose leading names are a path to a column.
@@ -162,7 +285,7 @@ fn access(scope: Scope, place: Place, mut root: Expr, chain: Vec<AccessExpr>) ->
     let mut meaning = Meaning { expr: root, lake_type, label: None };
     for mut step in chain {
         meaning = match &mut step {
-            AccessExpr::Dot(Expr::Identifier(name)) => field_of(meaning, &name.value)?,
+            AccessExpr::Dot(Expr::Identifier(name)) => lookup::named_field(scope, meaning, name)?,
             AccessExpr::Dot(key) | AccessExpr::Subscript(Subscript::Index { index: key })
                 if let Some(name) = text_of(key) =>
             {
@@ -173,6 +296,12 @@ fn access(scope: Scope, place: Place, mut root: Expr, chain: Vec<AccessExpr>) ->
                 for_each_expression(subscript, &mut |bound| {
                     resolve_at(scope, place, bound).map(drop)
                 })?;
+                if let (Subscript::Index { index }, true) =
+                    (&mut *subscript, meaning.lake_type.is("json"))
+                {
+                    meaning.expr = call("json_extract", vec![meaning.expr, take(index)]);
+                    continue;
+                }
                 let is_slice = matches!(subscript, Subscript::Slice { .. });
                 let lake_type =
                     if is_slice { meaning.lake_type } else { meaning.lake_type.element() };

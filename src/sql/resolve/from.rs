@@ -12,11 +12,16 @@ use super::scope::{Scope, TableColumns};
 use super::sources::{
     Join, Key, MAX_PLANNED_BYTES, Meaning, OutputColumn, Source, Table, free_name, relabel,
 };
-use super::syntax::{arguments, derived, ident, select, table_alias};
-use super::{expression, query, uuids};
+use super::syntax::{arguments, derived, ident, select, table_alias, take};
+use super::{expression, macros, query, uuids};
 use crate::error::{Result, bail, error};
 use crate::sql::parse::{call, name_parts};
+use crate::sql::session::Dialect;
 use crate::types::LakeType;
+
+/// Under `duckdb`, the call around each computed item of `VALUES`. It tells the casts that were
+/// written from those that DataFusion adds.
+pub const AS_WRITTEN: &str = "AsWritten";
 
 /// `None` if there is no `FROM`.
 pub fn resolve(scope: Scope, from: &mut [TableWithJoins]) -> Result<Option<Source>> {
@@ -37,15 +42,19 @@ pub fn values(scope: Scope, values: &mut Values) -> Result<Vec<OutputColumn>> {
     for row in &mut values.rows {
         for (position, value) in row.iter_mut().enumerate() {
             let own = expression::resolve(scope, value)?;
+            if scope.environment.dialect() == Dialect::DuckDb && !matches!(value, Expr::Value(_)) {
+                *value = call(AS_WRITTEN, vec![take(value)]);
+            }
             match types.get_mut(position) {
                 Some(known) => *known = LakeType::common([known.clone(), own]),
                 None => types.push(own),
             }
         }
     }
-    let column = |(lake_type, number)| {
+    let column = |(lake_type, number): (LakeType, usize)| {
         let name = format!("column{number}");
-        OutputColumn { label: name.clone(), planned: name, lake_type }
+        let label = if scope.is_duckdb() { format!("col{}", number - 1) } else { name.clone() };
+        OutputColumn { label, planned: name, lake_type }
     };
     Ok(types.into_iter().zip(1..).map(column).collect())
 }
@@ -158,7 +167,7 @@ fn either(left: Meaning, right: Meaning) -> Meaning {
 }
 
 /// A balanced tree, as a natural join can have more keys than an expression may have levels.
-fn all_of(mut conditions: Vec<Expr>) -> Option<Expr> {
+pub fn all_of(mut conditions: Vec<Expr>) -> Option<Expr> {
     if conditions.len() <= 1 {
         return conditions.pop();
     }
@@ -221,6 +230,18 @@ fn alias_of(factor: &mut TableFactor) -> Result<&mut Option<TableAlias>> {
 }
 
 fn columns_of(scope: Scope, factor: &mut TableFactor) -> Result<TableColumns> {
+    if let Some((mut subquery, variables)) = macros::table(scope, factor)? {
+        let TableFactor::Table { name, .. } = factor else {
+            bail!(Internal, "{factor} is no call")
+        };
+        let path = name_parts(name)?.pop().into_iter().collect();
+        let columns = macros::resolve_body(scope, &mut subquery, &variables)?;
+        let lateral = variables
+            .into_iter()
+            .any(|mut own| scope.traits_of(&mut own.meaning.expr).is_ok_and(|own| own.has_column));
+        *factor = TableFactor::Derived { lateral, subquery, alias: None, sample: None };
+        return Ok(TableColumns { path, columns: columns.into() });
+    }
     let columns = match factor {
         TableFactor::Table { name, args: None, version, .. }
             if let [only] = name_parts(name)?.as_slice()

@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{AccessExpr, DictionaryField, Expr, Ident, 
 
 use super::scope::{Clause, Level, Output, Scope};
 use super::sources::{Meaning, Source};
+use super::syntax::{call, text};
 use crate::error::{Error, Result, bail, error};
 use crate::types::LakeType;
 
@@ -25,12 +26,19 @@ pub enum Place {
 }
 
 pub fn path(scope: Scope, place: Place, parts: &[Ident]) -> Result<Meaning> {
+    let fields_of = |root: Meaning, fields: &[Ident]| {
+        fields.iter().try_fold(root, |parent, field| named_field(scope, parent, field))
+    };
     let with_fields = |level: &Level, root: Meaning, fields: &[Ident]| {
         level.is_used.set(true);
-        fields
-            .iter()
-            .try_fold(root, |parent, field| field_of(parent, &field.value.to_ascii_lowercase()))
+        fields_of(root, fields)
     };
+    if let Some(variable) =
+        scope.variables.iter().rfind(|own| own.name.eq_ignore_ascii_case(&parts[0].value))
+    {
+        scope.count_copies(variable.size)?;
+        return fields_of(variable.meaning.clone(), &parts[1..]);
+    }
     // A column that may or may not be a struct yields to an outer table of its name.
     let mut possible_struct: Option<(&Level, Meaning)> = None;
     for (depth, level) in scope.levels().enumerate() {
@@ -48,6 +56,7 @@ pub fn path(scope: Scope, place: Place, parts: &[Ident]) -> Result<Meaning> {
         match root.lake_type {
             _ if parts.len() == 1 => return with_fields(level, root, &[]),
             LakeType::Struct(_) | LakeType::Map(_) => return with_fields(level, root, &parts[1..]),
+            ref own if own.is("json") => return with_fields(level, root, &parts[1..]),
             LakeType::Unknown => possible_struct = Some((level, root)),
             LakeType::Null | LakeType::Scalar(_) | LakeType::List(_) => {}
         }
@@ -58,8 +67,23 @@ pub fn path(scope: Scope, place: Place, parts: &[Ident]) -> Result<Meaning> {
     }
 }
 
-/// A struct's field, or a map's value.
+/// `parent.name`. Under `datafusion` the name is folded, but for a key of JSON.
+pub fn named_field(scope: Scope, parent: Meaning, name: &Ident) -> Result<Meaning> {
+    match scope.is_duckdb() || parent.lake_type.is("json") {
+        true => field_of(parent, &name.value),
+        false => field_of(parent, &name.value.to_ascii_lowercase()),
+    }
+}
+
+/// A struct's field, a map's value, or a member of JSON.
 pub fn field_of(parent: Meaning, name: &str) -> Result<Meaning> {
+    if parent.lake_type.is("json") {
+        return Ok(Meaning {
+            expr: call("json_extract", vec![parent.expr, text(&format!("$.\"{name}\""))]),
+            label: None,
+            ..parent
+        });
+    }
     let (name, lake_type) = match (&parent.lake_type, parent.lake_type.field(name)) {
         (_, Some(field)) => field.clone(),
         (LakeType::Struct(fields), None) => {

@@ -22,10 +22,14 @@
 //! Users' names are planned in lower case, so one with a capital, such as `Expr2`, is none of theirs.
 //! `tests/golden/resolve.slt` has more examples.
 
+mod columns_call;
 mod expression;
 mod from;
+mod json;
 mod lookup;
+mod macros;
 mod outputs;
+mod pivot;
 mod result_types;
 mod scope;
 mod select;
@@ -36,16 +40,20 @@ mod uuids;
 mod wildcard;
 mod with;
 
-pub use scope::{Environment, TableColumns};
+pub use from::AS_WRITTEN;
+pub use scope::{Environment, Macro, MacroForm, MacroParameter, TableColumns};
 pub use sources::{OutputColumn, number_repeats};
 pub use uuids::CANONICAL_UUID;
 
 use std::cell::Cell;
 
-use datafusion::sql::sqlparser::ast::{Expr, Query, SetExpr, Statement};
+use datafusion::sql::sqlparser::ast::{
+    Expr, Query, SetExpr, SetOperator, SetQuantifier, Statement,
+};
 
 use super::parse::check_size;
 use crate::error::{Result, bail};
+use crate::types::LakeType;
 use scope::{Scope, WithClause};
 use set_operation::Body;
 use syntax::for_each_expression;
@@ -114,12 +122,24 @@ fn body(
         }
         SetExpr::Query(inner) => Body::new(query(scope, inner)?, keys, Vec::new()),
         SetExpr::Values(values) => Body::new(from::values(scope, values)?, keys, Vec::new()),
-        SetExpr::SetOperation { left, set_quantifier, right, .. } => {
+        SetExpr::SetOperation { left, op, set_quantifier, right } => {
+            let counts_repeats = *op != SetOperator::Union && *set_quantifier == SetQuantifier::All;
             let first = body(scope, left, keys, &|_| ())?;
             on_anchor(&first.columns);
             let second = body(scope, right, keys, &|_| ())?;
-            set_operation::combine(scope, (first, left), set_quantifier, (second, right))?
+            let sides = [first.columns.clone(), second.columns.clone()];
+            let whole =
+                set_operation::combine(scope, (first, left), set_quantifier, (second, right))?;
+            if counts_repeats {
+                set_operation::count_repeats(scope, own, &sides)?;
+            }
+            whole
         }
         other => bail!(Unsupported, "{other} is not supported; write SELECT * FROM and the table"),
     })
+}
+
+/// A macro's argument or body, which may call other macros.
+fn within_macro(scope: Scope, place: lookup::Place, expr: &mut Expr) -> Result<LakeType> {
+    expression::resolve_at(scope, place, expr)
 }

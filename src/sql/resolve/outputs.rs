@@ -4,12 +4,12 @@ use std::collections::{HashMap, HashSet};
 
 use datafusion::sql::sqlparser::ast::{Expr, Function, Ident, SelectItem};
 
-use super::expression;
 use super::lookup::{self, Place, field_of};
 use super::scope::{Level, Output, Scope};
 use super::sources::{MAX_PLANNED_BYTES, Meaning, OutputColumn, Source, Table, free_name};
 use super::syntax::{arguments, ident, take};
 use super::wildcard::{self, Expanded};
+use super::{columns_call, expression};
 use crate::error::{Result, bail};
 use crate::types::LakeType;
 
@@ -122,11 +122,11 @@ fn expand(scope: Scope, from: Option<&Source>, projection: Vec<SelectItem>) -> R
             SelectItem::Wildcard(options) => (None, options),
             SelectItem::QualifiedWildcard(qualifier, options) => (Some(qualifier), options),
             SelectItem::ExprWithAlias { expr, alias } => {
-                items.push(Item::Aliased { alias, expr });
+                items.extend(written_out(scope.inside(&level), from, expr, Some(alias))?);
                 continue;
             }
             SelectItem::UnnamedExpr(expr) => {
-                items.push(unnamed(expr));
+                items.extend(written_out(scope.inside(&level), from, expr, None)?);
                 continue;
             }
             other => bail!(Unsupported, "{other} is not supported"),
@@ -141,6 +141,26 @@ fn expand(scope: Scope, from: Option<&Source>, projection: Vec<SelectItem>) -> R
         bail!(Invalid, "the query selects no column");
     }
     Ok(items)
+}
+
+/// The one output of an expression, or one for each column of a `COLUMNS(...)` in it.
+fn written_out(
+    scope: Scope,
+    from: Option<&Source>,
+    mut expr: Expr,
+    alias: Option<Ident>,
+) -> Result<Vec<Item>> {
+    Ok(match (columns_call::expand(scope, from, &mut expr)?, alias) {
+        (Some(copies), alias) => copies
+            .into_iter()
+            .map(|own| Item::Aliased {
+                alias: Ident::new(own.label(alias.as_ref())),
+                expr: own.expr,
+            })
+            .collect(),
+        (None, Some(alias)) => vec![Item::Aliased { alias, expr }],
+        (None, None) => vec![unnamed(expr)],
+    })
 }
 
 fn unnamed(expr: Expr) -> Item {

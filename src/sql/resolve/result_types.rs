@@ -6,7 +6,7 @@
 use datafusion::sql::sqlparser::ast::Expr;
 
 use super::syntax::text_of;
-use super::uuids;
+use super::{json, uuids};
 use crate::types::LakeType;
 
 /// `types` start with those of `arguments`, which may be changed to meet a UUID.
@@ -19,7 +19,47 @@ pub fn result_type(
     let first = types.first().cloned().unwrap_or_default();
     let of_list = function.strip_prefix("array_").or(function.strip_prefix("list_"));
     match (function, of_list) {
-        ("any_value" | "first_value" | "last_value" | "max" | "min" | "nth_value", _) => first,
+        (
+            "any_value" | "arbitrary" | "first" | "first_value" | "last" | "last_value" | "max"
+            | "min" | "mode" | "nth_value",
+            _,
+        ) if types.len() == 1 || function == "nth_value" => first,
+        (
+            "arg_max" | "arg_min" | "argmax" | "argmin" | "max_by" | "min_by" | "arg_max_null"
+            | "arg_min_null",
+            _,
+        ) if types.len() == 2 => first,
+        ("json_extract" | "json_extract_path" | "json_value", _) if types.len() == 2 => {
+            json::extracted(arguments[1], &types[1])
+        }
+        (
+            "json" | "json_array" | "json_group_array" | "json_group_object" | "json_merge_patch"
+            | "json_object",
+            _,
+        ) => json::json(),
+        ("from_json" | "from_json_strict" | "json_transform" | "json_transform_strict", _) => {
+            let structure =
+                arguments.get(1).and_then(|own| serde_json::from_str(text_of(own)?).ok());
+            structure.map_or(LakeType::Unknown, |own| json::described(&own))
+        }
+        ("apply", _) | (_, Some("apply" | "transform")) => {
+            LakeType::List(types.pop().unwrap_or_default().into())
+        }
+        ("filter", _) | (_, Some("filter" | "reverse_sort" | "select" | "where")) => first,
+        ("flatten", _) => first.element(),
+        ("||", _) => Some(LakeType::common(types))
+            .filter(|own| matches!(own, LakeType::List(_)))
+            .unwrap_or_default(),
+        ("CompareAny" | "CompareAll", _) if types.len() == 3 => {
+            uuids::meet(arguments[0], &first, &types[1].element());
+            uuids::meet(arguments[1], &types[1], &LakeType::List(first.into()));
+            LakeType::Unknown
+        }
+        ("struct_extract", _)
+            if let Some(field) = arguments.get(1).and_then(|key| first.field(text_of(key)?)) =>
+        {
+            field.1.clone()
+        }
         // The third argument is a default.
         ("lag" | "lead", _) if types.len() < 3 => first,
         ("nullif", _) => {
@@ -29,21 +69,26 @@ pub fn result_type(
         ("coalesce" | "greatest" | "ifnull" | "least" | "nvl", _) => {
             uuids::choose(arguments, types)
         }
-        ("array_agg", _) => LakeType::List(first.into()),
-        ("make_array" | "make_list", _) => LakeType::List(uuids::choose(arguments, types).into()),
-        ("unnest", _) | (_, Some("any_value" | "element" | "extract" | "max" | "min")) => {
+        ("array_agg" | "list", _) => LakeType::List(first.into()),
+        ("make_array" | "make_list" | "list_value" | "list_pack", _) => {
+            LakeType::List(uuids::choose(arguments, types).into())
+        }
+        ("unnest", _)
+        | (_, Some("any_value" | "element" | "extract" | "first" | "last" | "max" | "min")) => {
             first.element()
         }
         (_, Some("distinct" | "pop_back" | "pop_front" | "reverse" | "slice" | "sort")) => first,
         (_, Some("cat" | "concat" | "except" | "intersect" | "union")) => LakeType::common(types),
-        (_, Some("contains" | "has" | "indexof" | "position" | "positions")) => {
+        ("contains", _) | (_, Some("contains" | "has" | "indexof" | "position" | "positions")) => {
             if let (Some(sought), Some(own)) = (arguments.get_mut(1), types.get(1)) {
                 uuids::meet(sought, own, &first.element());
             }
             LakeType::Unknown
         }
         ("map_values", _) => LakeType::List(first.element().into()),
-        ("map_entries", _) if let LakeType::Map(pair) = &first => {
+        ("map_entries", _) => {
+            let unknown = [LakeType::Unknown, LakeType::Unknown].into();
+            let pair = if let LakeType::Map(pair) = &first { pair } else { &unknown };
             let fields = ["key", "value"].into_iter().map(String::from).zip(pair.iter().cloned());
             LakeType::List(LakeType::Struct(fields.collect()).into())
         }

@@ -5,14 +5,17 @@ use std::collections::{HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArguments, TableFactor, With, visit_expressions,
+    self, Expr, FunctionArguments, Query, TableFactor, With, visit_expressions,
 };
 
-use super::sources::{OutputColumn, Source};
-use super::syntax::{for_each_operand, ident};
+use super::sources::{Meaning, OutputColumn, Source};
+use super::syntax::{for_each_operand, ident, name_of};
 use crate::error::{Result, bail};
 use crate::sql::parse::{MAX_DEPTH, MAX_EXPRESSIONS};
+use crate::sql::session::Dialect;
+use crate::types::value::Value;
 
 /// What the resolver must be told about the world outside the query.
 pub trait Environment {
@@ -21,6 +24,13 @@ pub trait Environment {
     fn is_aggregate(&self, function: &str) -> bool;
     /// Whether two calls with the same arguments can differ.
     fn is_volatile(&self, function: &str) -> bool;
+    /// Fails if there is no function of that name.
+    fn check_function(&self, name: &str) -> Result<()>;
+    /// `qualifier` is a schema, the catalog, both, or nothing.
+    fn find_macro(&self, qualifier: &[String], name: &str) -> Option<&Macro>;
+    fn dialect(&self) -> Dialect;
+    /// The value of a resolved expression that reads no table, and its type.
+    fn evaluate(&self, constant: Expr) -> Result<(Value, DataType)>;
 }
 
 #[derive(Clone, Debug)]
@@ -30,6 +40,38 @@ pub struct TableColumns {
     pub columns: Arc<[OutputColumn]>,
 }
 
+/// One of the lake's macros.
+#[derive(Debug)]
+pub struct Macro {
+    pub schema: String,
+    pub name: String,
+    pub forms: Vec<MacroForm>,
+}
+
+#[derive(Debug)]
+pub struct MacroForm {
+    pub is_table: bool,
+    pub parameters: Vec<MacroParameter>,
+    /// A scalar macro's selects its expression.
+    pub body: Query,
+}
+
+#[derive(Debug)]
+pub struct MacroParameter {
+    pub name: String,
+    pub data_type: Option<ast::DataType>,
+    pub default: Option<Expr>,
+}
+
+/// A parameter of a lambda or a macro, and what it stands for.
+#[derive(Clone)]
+pub struct Variable {
+    pub name: String,
+    pub meaning: Meaning,
+    /// In expressions, which each use copies.
+    pub size: usize,
+}
+
 #[derive(Clone, Copy)]
 pub struct Scope<'a> {
     pub environment: &'a dyn Environment,
@@ -37,6 +79,11 @@ pub struct Scope<'a> {
     copied: &'a Cell<usize>,
     with: Option<&'a WithClause<'a>>,
     level: Option<&'a Level<'a>>,
+    /// The parameters of the macro and the lambdas around the place, the innermost last.
+    pub variables: &'a [Variable],
+    /// How many lambdas are around the place, and how many macros.
+    pub lambda_depth: usize,
+    pub macro_depth: usize,
 }
 
 /// One `SELECT`, as one of its clauses sees it.
@@ -115,7 +162,15 @@ pub struct WithQuery {
 
 impl<'a> Scope<'a> {
     pub fn new(environment: &'a dyn Environment, copied: &'a Cell<usize>) -> Self {
-        Self { environment, copied, with: None, level: None }
+        Self {
+            environment,
+            copied,
+            with: None,
+            level: None,
+            variables: &[],
+            lambda_depth: 0,
+            macro_depth: 0,
+        }
     }
 
     pub fn with(self, clause: &'a WithClause<'a>) -> Self {
@@ -130,6 +185,19 @@ impl<'a> Scope<'a> {
 
     pub fn inside(self, level: &'a Level<'a>) -> Self {
         Self { level: Some(level), ..self }
+    }
+
+    pub fn in_lambda(self, variables: &'a [Variable]) -> Self {
+        Self { variables, lambda_depth: self.lambda_depth + 1, ..self }
+    }
+
+    pub fn in_macro(self, variables: &'a [Variable]) -> Self {
+        Self { variables, macro_depth: self.macro_depth + 1, ..self }
+    }
+
+    /// Whether the text at this place has DuckDB's meaning.
+    pub fn is_duckdb(self) -> bool {
+        self.macro_depth > 0 || self.environment.dialect() == Dialect::DuckDb
     }
 
     /// From the innermost outwards.
@@ -180,7 +248,7 @@ impl<'a> Scope<'a> {
                 return Ok(self.traits_of_subquery(expr));
             }
             Expr::Function(call) => {
-                let name = call.name.to_string();
+                let name = name_of(call).to_owned();
                 own.has_window = call.over.is_some();
                 own.has_aggregate = !own.has_window && self.environment.is_aggregate(&name);
                 own.is_volatile = self.environment.is_volatile(&name);
@@ -207,7 +275,8 @@ impl<'a> Scope<'a> {
         let _ = visit_expressions(expr, |part| {
             own.size += 1;
             own.has_column |= matches!(part, Expr::CompoundIdentifier(path) if tables.contains(path[0].value.as_str()));
-            own.is_volatile |= matches!(part, Expr::Function(call) if self.environment.is_volatile(&call.name.to_string()));
+            own.is_volatile |=
+                matches!(part, Expr::Function(call) if self.environment.is_volatile(name_of(call)));
             ControlFlow::<()>::Continue(())
         });
         // Its depth is not measured, so each copy within another counts as a deep one.

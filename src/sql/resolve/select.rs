@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use datafusion::sql::sqlparser::ast::{
-    Distinct, Expr, GroupByExpr, OrderBy, OrderByExpr, OrderByKind, Select, Value,
+    Distinct, Expr, GroupByExpr, NamedWindowExpr, OrderBy, OrderByExpr, OrderByKind, Select, Value,
 };
 
 use super::lookup::aliased;
 use super::scope::{Clause, Level, Output, Scope};
 use super::sources::{OutputColumn, Source};
-use super::syntax::{bare_name, for_each_expression, for_each_operand, position};
-use super::{expression, from, outputs};
+use super::syntax::{bare_name, for_each_expression, for_each_operand, name_of, position};
+use super::{columns_call, expression, from, outputs, pivot};
 use crate::error::Result;
 
 /// Returns its columns, and for each of `probes` the position of an output that equals it.
@@ -20,6 +20,7 @@ pub fn resolve(
     order_by: Option<&mut OrderBy>,
     probes: &[Expr],
 ) -> Result<(Vec<OutputColumn>, Vec<Option<usize>>)> {
+    pivot::expand(scope, select)?;
     let source = from::resolve(scope, &mut select.from)?;
     let outputs = outputs::resolve(scope, source.as_ref(), std::mem::take(&mut select.projection))?;
     let level = |clause| Level {
@@ -31,8 +32,20 @@ pub fn resolve(
     let before_grouping = level(Clause::Select);
     let mut plain =
         |expr: &mut Expr| expression::resolve(scope.inside(&before_grouping), expr).map(drop);
-    select.selection.as_mut().map_or(Ok(()), &mut plain)?;
+    if let Some(condition) = &mut select.selection {
+        let copies =
+            columns_call::expand(scope.inside(&before_grouping), source.as_ref(), condition)?;
+        from::all_of(copies.into_iter().flatten().map(|own| own.expr).collect())
+            .into_iter()
+            .for_each(|all| *condition = all);
+        plain(condition)?;
+    }
     for_each_expression(&mut select.named_window, &mut plain)?;
+    for named in &mut select.named_window {
+        if let NamedWindowExpr::WindowSpec(window) = &mut named.1 {
+            expression::write_out_frame(scope, window)?;
+        }
+    }
 
     let groups_by_all = matches!(select.group_by, GroupByExpr::All(_));
     let grouped = group_by(scope, &level(Clause::GroupBy), &mut select.group_by)?;
@@ -84,6 +97,13 @@ pub fn resolve(
 
 /// The keys to sort by, with `ALL` written out as the positions of `width` outputs.
 pub fn listed_keys(order_by: &mut OrderBy, width: usize) -> &mut [OrderByExpr] {
+    // DuckDB stores `ORDER BY ALL` in that form.
+    if let OrderByKind::Expressions(keys) = &order_by.kind
+        && let [only] = keys.as_slice()
+        && matches!(&only.expr, Expr::Function(own) if own.to_string() == "columns(*)")
+    {
+        order_by.kind = OrderByKind::All(only.options.clone());
+    }
     if let OrderByKind::All(options) = &order_by.kind {
         let key =
             |at| OrderByExpr { expr: numbered(at), options: options.clone(), with_fill: None };
@@ -158,7 +178,7 @@ fn ungrouped_columns(
             }
             Ok(())
         }
-        Expr::Function(call) if scope.environment.is_aggregate(&call.name.to_string()) => Ok(()),
+        Expr::Function(call) if scope.environment.is_aggregate(name_of(call)) => Ok(()),
         Expr::Subquery(_) | Expr::Exists { .. } => Ok(()),
         Expr::InSubquery { expr: tested, .. } => ungrouped_columns(scope, source, tested, report),
         other => for_each_operand(other, &mut |operand| {

@@ -3,14 +3,17 @@
 use std::collections::HashMap;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, OrderBy, OrderByKind, SelectItem, SetExpr, SetQuantifier, TableWithJoins,
+    Expr, OrderBy, OrderByKind, SelectItem, SetExpr, SetQuantifier, TableWithJoins, WindowSpec,
+    WindowType,
 };
 
 use super::expression;
 use super::scope::Scope;
 use super::select::listed_keys;
 use super::sources::{OutputColumn, Source, Table};
-use super::syntax::{bare_name, derived, ident, null, position, select, table_alias, take_body};
+use super::syntax::{
+    bare_name, call, derived, ident, null, position, select, table_alias, take_body,
+};
 use super::uuids::meet_in_side;
 use crate::error::{Result, bail};
 use crate::types::LakeType;
@@ -85,6 +88,52 @@ pub fn combine(
         known.equal.dedup();
     }
     Ok(whole)
+}
+
+/// For `EXCEPT ALL` and `INTERSECT ALL`, which DataFusion would plan without counting: numbers each
+/// side's equal rows, so that the plain operation keeps as many of them as it should.
+pub fn count_repeats(
+    scope: Scope,
+    operation: &mut SetExpr,
+    columns: &[Vec<OutputColumn>; 2],
+) -> Result<()> {
+    let named = |own: &[OutputColumn]| -> Vec<Expr> {
+        own.iter()
+            .map(|own| Expr::CompoundIdentifier(vec![ident("Side"), ident(&own.planned)]))
+            .collect()
+    };
+    let select_from = |side: &mut SetExpr, items: Vec<SelectItem>| {
+        *side = select(
+            items,
+            vec![TableWithJoins {
+                relation: derived(take_body(side), Some(table_alias("Side"))),
+                joins: Vec::new(),
+            }],
+        );
+    };
+    let SetExpr::SetOperation { left, set_quantifier, right, .. } = operation else {
+        return Ok(());
+    };
+    *set_quantifier = SetQuantifier::Distinct;
+    for (side, own) in [left, right].into_iter().zip(columns) {
+        let mut number = call("row_number", Vec::new());
+        if let Expr::Function(function) = &mut number {
+            let window = WindowSpec {
+                window_name: None,
+                partition_by: named(own),
+                order_by: Vec::new(),
+                window_frame: None,
+            };
+            function.over = Some(WindowType::WindowSpec(window));
+        }
+        let number = SelectItem::ExprWithAlias { expr: number, alias: ident("Repeat") };
+        select_from(
+            side,
+            named(own).into_iter().map(SelectItem::UnnamedExpr).chain([number]).collect(),
+        );
+    }
+    select_from(operation, named(&columns[0]).into_iter().map(SelectItem::UnnamedExpr).collect());
+    scope.count_copies(5 * columns[0].len())
 }
 
 /// Returns the body's columns.

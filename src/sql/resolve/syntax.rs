@@ -1,86 +1,18 @@
-//! Builds pieces of a syntax tree, and walks one a level at a time.
+//! Reads a syntax tree, and walks one a level at a time.
 
 use std::ops::ControlFlow;
 
-use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
-use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, GroupByExpr, Ident, Query,
-    Select, SelectFlavor, SelectItem, SetExpr, TableAlias, TableFactor, TableWithJoins, Value,
-    VisitMut, VisitorMut,
-};
+use datafusion::sql::sqlparser::ast::{Expr, SetExpr, Value, VisitMut, VisitorMut};
 
 use crate::error::{Error, Result};
-use crate::sql::parse::call;
-
-/// Quoted only where it must be, so that a resolved query is easy to read.
-pub fn ident(name: &str) -> Ident {
-    let is_word = name.bytes().all(|letter| matches!(letter, b'a'..=b'z' | b'0'..=b'9' | b'_'));
-    if is_word { Ident::new(name) } else { Ident::with_quote('"', name) }
-}
-
-pub fn table_alias(name: &str) -> TableAlias {
-    TableAlias { explicit: true, name: ident(name), columns: Vec::new(), at: None }
-}
-
-pub fn null() -> Expr {
-    Expr::value(Value::Null)
-}
-
-pub fn take(expr: &mut Expr) -> Expr {
-    std::mem::replace(expr, null())
-}
+pub use crate::sql::parse::nodes::{
+    arguments, call, derived, function_name, ident, name_of, null, query_of, select, table_alias,
+    take, text,
+};
 
 /// Takes the body, and leaves an empty one.
 pub fn take_body(body: &mut SetExpr) -> SetExpr {
     std::mem::replace(body, select(Vec::new(), Vec::new()))
-}
-
-pub fn select(projection: Vec<SelectItem>, from: Vec<TableWithJoins>) -> SetExpr {
-    SetExpr::Select(Box::new(Select {
-        select_token: AttachedToken::empty(),
-        optimizer_hints: Vec::new(),
-        distinct: None,
-        select_modifiers: None,
-        top: None,
-        top_before_distinct: false,
-        projection,
-        exclude: None,
-        into: None,
-        from,
-        lateral_views: Vec::new(),
-        prewhere: None,
-        selection: None,
-        connect_by: Vec::new(),
-        group_by: GroupByExpr::Expressions(Vec::new(), Vec::new()),
-        cluster_by: Vec::new(),
-        distribute_by: Vec::new(),
-        sort_by: Vec::new(),
-        having: None,
-        named_window: Vec::new(),
-        qualify: None,
-        window_before_qualify: false,
-        value_table_mode: None,
-        flavor: SelectFlavor::Standard,
-    }))
-}
-
-pub fn query_of(body: SetExpr) -> Query {
-    Query {
-        with: None,
-        body: Box::new(body),
-        order_by: None,
-        limit_clause: None,
-        fetch: None,
-        locks: Vec::new(),
-        for_clause: None,
-        settings: None,
-        format_clause: None,
-        pipe_operators: Vec::new(),
-    }
-}
-
-pub fn derived(body: SetExpr, alias: Option<TableAlias>) -> TableFactor {
-    TableFactor::Derived { lateral: false, subquery: query_of(body).into(), alias, sample: None }
 }
 
 /// Writes `(a, b)` as `struct(a, b)`. DataFusion takes a tuple only if it starts with a name or a literal.
@@ -150,16 +82,4 @@ impl VisitorMut for Outermost<'_> {
         }
         ControlFlow::Continue(())
     }
-}
-
-/// The arguments that are plain expressions.
-pub fn arguments(call: &mut Function) -> impl Iterator<Item = &mut Expr> {
-    let all = match &mut call.args {
-        FunctionArguments::List(list) => list.args.as_mut_slice(),
-        _ => &mut [],
-    };
-    all.iter_mut().filter_map(|argument| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
-        _ => None,
-    })
 }

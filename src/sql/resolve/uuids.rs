@@ -5,7 +5,7 @@
 
 use datafusion::sql::sqlparser::ast::{DataType, Expr, SelectItem, SetExpr, Value};
 
-use super::syntax::{arguments, ident, take, text_of, tuple_to_call};
+use super::syntax::{arguments, take, text_of, tuple_to_call};
 use crate::sql::parse::{call, cast};
 use crate::types::LakeType;
 
@@ -39,6 +39,11 @@ pub fn meet(value: &mut Expr, own: &LakeType, other: &LakeType) {
         (Expr::Nested(inner), ..) => meet(inner, own, other),
         (Expr::Array(items), _, LakeType::List(element)) => {
             items.elem.iter_mut().for_each(|item| meet(item, &own.element(), element));
+        }
+        (Expr::Function(list), _, LakeType::List(element))
+            if list.name.to_string() == "list_value" =>
+        {
+            arguments(list).for_each(|item| meet(item, &own.element(), element));
         }
         (row @ Expr::Tuple(_), ..) => {
             tuple_to_call(row);
@@ -84,9 +89,6 @@ pub fn meet_in_side(
 
 pub fn make_canonical(text: &mut Expr) {
     *text = call(CANONICAL_UUID, vec![cast(take(text), DataType::Text)]);
-    if let Expr::Function(own) = text {
-        own.name = vec![ident(CANONICAL_UUID)].into();
-    }
 }
 
 fn holds_uuid(lake_type: &LakeType) -> bool {

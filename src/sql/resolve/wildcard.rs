@@ -1,8 +1,8 @@
-//! Expands `*`, `t.*` and `some_struct.*`, with `EXCLUDE` and `REPLACE`.
+//! Expands `*`, `t.*` and `some_struct.*`, with `EXCLUDE`, `REPLACE` and `RENAME`.
 
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, ObjectName, SelectItemQualifiedWildcardKind as Qualifier,
-    WildcardAdditionalOptions as Options,
+    ExcludeSelectItem, Expr, Ident, ObjectName, RenameSelectItem,
+    SelectItemQualifiedWildcardKind as Qualifier, WildcardAdditionalOptions as Options,
 };
 
 use super::expression;
@@ -74,6 +74,16 @@ pub fn expand(
         }
     }
     scope.count_copies(columns.len())?;
+    let renamed = match options.opt_rename {
+        Some(RenameSelectItem::Single(own)) => vec![own],
+        Some(RenameSelectItem::Multiple(all)) => all,
+        None => Vec::new(),
+    };
+    for (label, _) in &mut columns {
+        if let Some(own) = renamed.iter().find(|own| own.ident.value.eq_ignore_ascii_case(label)) {
+            label.clone_from(&own.alias.value);
+        }
+    }
     let replacements = options.opt_replace.map(|replace| replace.items).unwrap_or_default();
     let mut expanded: Vec<_> =
         columns.drain(..).map(|(label, meaning)| Expanded::Column { label, meaning }).collect();
