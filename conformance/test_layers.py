@@ -11,8 +11,8 @@ SOURCE = Path(__file__).parent.parent / "src"
 LAYERS = {
     (): "error metering secrets types format store source catalog lake access sql engine sync "
     "admin flight cli fuzz",
-    ("sql",): "thread_safe rewrite session context parse resolve functions upstream system bind "
-    "analyze optimize",
+    ("sql",): "thread_safe rewrite session context parse resolve functions upstream system coerce "
+    "bind analyze optimize",
 }
 
 

@@ -1,7 +1,7 @@
 //! From a statement's text to a physical plan.
 //!
 //! ```text
-//! text -parse-> syntax tree -bind (which calls resolve)-> logical plan -analyze, optimize-> physical plan
+//! text -parse-> syntax tree -bind (which calls resolve and coerce)-> logical plan -analyze, optimize-> physical plan
 //! ```
 //!
 //! [`functions`] and [`system`] hold what a plan can call and scan. [`upstream`] holds each workaround
@@ -9,6 +9,7 @@
 
 mod analyze;
 pub mod bind;
+pub mod coerce;
 pub mod context;
 mod functions;
 pub mod optimize;
