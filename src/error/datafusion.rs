@@ -45,6 +45,15 @@ impl From<&DataFusionError> for Error {
                 error!(Invalid, "{message}")
             }
             Engine::SchemaError(cause, _) => error!(Invalid, "{cause}"),
+            // The rest of that message is a Rust structure. Only a subquery is left unplanned so late.
+            Engine::NotImplemented(message)
+                if message.starts_with("Physical plan does not support logical expression") =>
+            {
+                error!(
+                    Unsupported,
+                    "this subquery is not supported; if it is correlated and has LIMIT, write it as a join with QUALIFY row_number()"
+                )
+            }
             Engine::NotImplemented(message) => error!(Unsupported, "not supported: {message}"),
             Engine::ResourcesExhausted(message) => error!(
                 Exhausted,

@@ -1,6 +1,6 @@
 //! Everything that a query can name, with its columns. Only asking for those plans a view.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Schema};
@@ -13,6 +13,7 @@ use crate::error::{ErrorKind, Result};
 use crate::format::tables::{COLUMN, COLUMN_TAG};
 use crate::sql::context::SnapshotRef;
 use crate::types::LakeType;
+use crate::types::quote_text;
 use crate::types::wire::plain_type;
 
 pub struct Listing {
@@ -35,6 +36,8 @@ pub struct ListedColumn {
     pub lake_type: LakeType,
     pub nullable: bool,
     pub default: Option<String>,
+    /// The default as DuckDB shows it.
+    pub default_sql: Option<String>,
     pub comment: Option<String>,
 }
 
@@ -149,8 +152,18 @@ impl Columns {
         let comments = tags.visible_at(self.snapshot).filter(|t| t.text("key") == Some("comment"));
         let comments: HashMap<_, _> =
             comments.map(|tag| (tag.int("column_id"), tag.text("value"))).collect();
+        let computed = rows
+            .visible_at(self.snapshot)
+            .filter(|row| row.text("default_value_type") == Some("expression"));
+        let computed: HashSet<_> = computed.map(|row| row.int("column_id")).collect();
         let columns = column_trees(rows.visible_at(self.snapshot))?.into_iter().map(|column| {
+            let default_sql = match &column.default_value {
+                Some(text) if computed.contains(&Some(column.id)) => Some(text.clone()),
+                Some(text) => Some(quote_text(text)),
+                None => (!column.data_type.is_nested()).then(|| "NULL".to_owned()),
+            };
             Ok(ListedColumn {
+                default_sql,
                 data_type: plain_type(&column.data_type)?,
                 lake_type: LakeType::of(&column),
                 name: column.name,
@@ -189,6 +202,7 @@ fn columns_of(schema: &Schema) -> Result<Vec<ListedColumn>> {
             lake_type,
             nullable: true,
             default: None,
+            default_sql: None,
             comment: None,
         })
     });

@@ -5,11 +5,18 @@
 //! both names, planning the view `top_customers` in turn. With their columns known it has the query
 //! [resolved](super::resolve), and only then calls the planner, which can see nothing else.
 
+mod change_feed;
+mod constants;
+mod ducklake_functions;
 mod information_schema;
+mod lateral_unnest;
 pub mod listing;
+mod macros;
 pub mod parameters;
+mod pivots;
 mod planner_context;
 mod planner_hooks;
+mod summaries;
 mod table_functions;
 mod table_names;
 mod tables;
@@ -22,6 +29,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use datafusion::catalog::TableProvider;
+use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
@@ -30,16 +38,20 @@ use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast::{self, TableFactor, Visit, Visitor};
 use futures::future::BoxFuture;
 
+use super::coerce::coerce;
 use super::context::{QueryContext, SnapshotRef};
+use super::functions::Registry;
 use super::parse::parse_query;
 use super::resolve::{OutputColumn, resolve};
+use super::session::Dialect;
 use super::system::LakeTableProvider;
 use super::thread_safe::ThreadSafe;
 use crate::catalog::namespace::Namespace;
-use crate::error::Result;
-use crate::types::LakeType;
+use crate::error::{Result, bail, error};
+use crate::types::{LakeType, Zone};
+use macros::Macros;
 use planner_context::{Planning, Relations};
-use table_names::Target;
+use table_names::{BuiltIn, Target};
 
 /// Everything that one statement is planned against.
 #[derive(Clone)]
@@ -50,9 +62,12 @@ pub struct Binder {
     pub parameters: Option<Arc<[ScalarValue]>>,
     /// Until then, the types that some of them are taken to have.
     pub parameter_hints: Vec<Option<DataType>>,
+    /// Whether the plan will be searched for overrides, and so must show where its views are.
+    pub seeks_overrides: bool,
     /// Where a bare name is looked for, and when: as the session says, or as the view that is open.
     schema: Option<String>,
     snapshot: SnapshotRef,
+    dialect: Dialect,
     /// How many views are being planned around this statement.
     view_depth: usize,
 }
@@ -62,8 +77,6 @@ pub struct Binder {
 pub enum Extras {
     #[default]
     None,
-    /// A view that DuckDB stored: the functions of its translation, and DuckDB's `/`.
-    LakeView,
     /// A `ducklake.*` view: the lookups at its snapshot.
     CatalogView(SnapshotRef),
 }
@@ -109,10 +122,12 @@ impl Binder {
     pub fn new(context: Arc<QueryContext>, state: SessionState) -> Self {
         Self {
             schema: context.session.settings.schema.clone(),
+            dialect: context.session.settings.dialect.unwrap_or(context.server.dialect),
             context,
             state: ThreadSafe::new(state),
             parameters: None,
             parameter_hints: Vec::new(),
+            seeks_overrides: false,
             snapshot: SnapshotRef::Session,
             view_depth: 0,
         }
@@ -121,18 +136,41 @@ impl Binder {
     /// Plans a query, or `EXPLAIN` of one.
     pub fn plan_statement(
         &self,
+        mut statement: ast::Statement,
+        extras: Extras,
+    ) -> BoxFuture<'_, Result<Bound>> {
+        Box::pin(async move {
+            if self.dialect == Dialect::DataFusion && self.zone() != Zone::UTC {
+                bail!(
+                    NotReady,
+                    "the dialect datafusion has only the time zone UTC; SET dialect = 'duckdb', or RESET TimeZone"
+                );
+            }
+            pivots::list_values(self, &mut statement).await?;
+            self.plan_listed(statement, extras).await
+        })
+    }
+
+    /// For a statement in which every pivot lists its values.
+    fn plan_listed(
+        &self,
         statement: ast::Statement,
         extras: Extras,
     ) -> BoxFuture<'_, Result<Bound>> {
         Box::pin(async move {
             let mut relations = Relations::default();
-            for factor in table_references(&statement) {
+            let macros = Macros::called_by(self, &statement).await?;
+            let factors: Vec<_> = table_references(&statement)
+                .into_iter()
+                .chain(macros.bodies().flat_map(table_references))
+                .collect();
+            for factor in factors {
                 if let Entry::Vacant(slot) = relations.0.entry(factor) {
                     let bound = tables::bind(self, slot.key()).await;
                     slot.insert(bound);
                 }
             }
-            self.plan_bound(statement, extras, relations)
+            self.plan_bound(statement, extras, relations, macros)
         })
     }
 
@@ -140,16 +178,23 @@ impl Binder {
     fn plan_template(
         &self,
         sql: &str,
+        dialect: Dialect,
         extras: Extras,
         relation: impl Fn(&str) -> Result<Bound>,
     ) -> Result<Bound> {
-        let statement = parse_query(sql, |_| Ok(()))?;
+        let statement = parse_query(sql, dialect)?;
         let bind = |factor: TableFactor| {
             let name = factor.to_string();
             (factor, relation(&name).map(|bound| Bound { path: vec![name], ..bound }))
         };
         let relations = Relations(table_references(&statement).into_iter().map(bind).collect());
-        self.plan_bound(statement, extras, relations)
+        let in_dialect = (dialect != self.dialect).then(|| Self { dialect, ..self.clone() });
+        in_dialect.as_ref().unwrap_or(self).plan_bound(
+            statement,
+            extras,
+            relations,
+            Macros::default(),
+        )
     }
 
     /// Plans a table or view that a listing has found in `namespace`, which is that of `at`.
@@ -165,9 +210,34 @@ impl Binder {
         }
     }
 
+    /// One of the `ducklake.*` views, for SQL of our own.
+    fn catalog_view(&self, name: &str, at: Option<SnapshotRef>) -> Result<Bound> {
+        let view =
+            BuiltIn::all().find(|own| matches!(own, BuiltIn::CatalogView(view) if *view == name));
+        tables::built_in(self, view.ok_or_else(|| error!(Internal, "there is no view {name}"))?, at)
+    }
+
     /// The plan with its types settled.
     pub fn analyzed(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         Ok(self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {})?)
+    }
+
+    /// With DuckDB's types and casts, if that is the dialect. A statement's plan has them already,
+    /// unless it waits for parameters.
+    pub fn coerced(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        Ok(if self.dialect == Dialect::DuckDb {
+            coerce(plan, &self.state, self.zone())?
+        } else {
+            plan
+        })
+    }
+
+    fn zone(&self) -> Zone {
+        self.context.session.settings.zone.unwrap_or_default()
+    }
+
+    fn registry(&self) -> Registry<'_> {
+        Registry { state: &self.state, dialect: self.dialect, zone: self.zone() }
     }
 
     fn planner_context(&self) -> PlannerContext {
@@ -184,15 +254,25 @@ impl Binder {
         mut statement: ast::Statement,
         extras: Extras,
         relations: Relations,
+        macros: Macros,
     ) -> Result<Bound> {
-        let context = Planning::new(self, extras, relations);
+        let mut context = Planning::new(self, extras, relations);
+        context.macros = macros;
         let columns = resolve(&mut statement, &context)?;
         let explains = matches!(statement, ast::Statement::Explain { .. });
         let plan = SqlToRel::new(&context)
             .sql_statement_to_plan_with_context(statement, &mut self.planner_context())?;
+        let is_lateral = |step: &LogicalPlan| Ok(matches!(step, LogicalPlan::Subquery(_)));
+        let plan = if context.has_unnest() || plan.exists(is_lateral)? {
+            lateral_unnest::unnest_in_place(plan)?
+        } else {
+            plan
+        };
         let plan = match self.parameters.as_deref() {
-            Some(values @ [_, ..]) => plan.with_param_values(values.to_vec())?,
-            _ => plan,
+            None => plan,
+            Some([]) => self.coerced(plan)?,
+            // The values go in last, so that an integer keeps its type, which a literal would not.
+            Some(values) => self.coerced(plan)?.with_param_values(values.to_vec())?,
         };
         if explains {
             return Ok(Bound::of(plan));
@@ -212,7 +292,7 @@ impl Binder {
 }
 
 /// Each without its alias.
-fn table_references(statement: &ast::Statement) -> Vec<TableFactor> {
+fn table_references(statement: &impl Visit) -> Vec<TableFactor> {
     struct Collector(Vec<TableFactor>);
     impl Visitor for Collector {
         type Break = ();

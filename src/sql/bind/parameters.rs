@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::{Array, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{DFSchema, ScalarValue};
@@ -30,16 +30,43 @@ pub struct ExpectedTypes {
     types: Vec<Option<DataType>>,
     /// In `total / ?`, the other operand's type is a guess that must not change 2.0 into 2.
     guessed: HashSet<usize>,
+    /// Empty unless the parameters have names.
+    names: Vec<String>,
 }
 
 impl ExpectedTypes {
-    pub fn unknown(count: usize) -> Self {
-        Self { types: vec![None; count], guessed: HashSet::new() }
+    pub fn unknown(count: usize, names: Vec<String>) -> Self {
+        Self { types: vec![None; count], guessed: HashSet::new(), names }
+    }
+
+    /// Of the parameter at that position, counted from zero.
+    pub fn name(&self, position: usize) -> String {
+        self.names.get(position).cloned().unwrap_or_else(|| format!("${}", position + 1))
+    }
+
+    /// The batch's columns by the parameters' names if it has any of those, and else as they come.
+    fn in_order<'a>(&self, batch: &'a RecordBatch) -> Result<Vec<&'a ArrayRef>> {
+        let fields = batch.schema_ref().fields();
+        let find = |name: &String| {
+            fields
+                .iter()
+                .position(|own| own.name().trim_start_matches('$').eq_ignore_ascii_case(name))
+        };
+        if !self.names.iter().any(|name| find(name).is_some()) {
+            return Ok(batch.columns().iter().collect());
+        }
+        let column = |name| {
+            find(name)
+                .map(|at| batch.column(at))
+                .ok_or_else(|| error!(Invalid, "the parameter ${name} has no value"))
+        };
+        self.names.iter().map(column).collect()
     }
 
     /// The memory that it holds, roughly.
     pub fn size(&self) -> usize {
-        self.concrete().map(DataType::size).sum::<usize>() + self.guessed.len() * size_of::<usize>()
+        self.concrete().map(DataType::size).chain(self.names.iter().map(String::len)).sum::<usize>()
+            + self.guessed.len() * size_of::<usize>()
     }
 
     pub fn knows_any(&self) -> bool {
@@ -179,14 +206,14 @@ impl ExpectedTypes {
                 batch.num_columns()
             );
         }
+        let columns = self.in_order(batch)?;
         let row = |row| {
-            let values = batch.columns().iter().zip(&self.types).zip(1..).map(
-                |((array, expected), number)| {
+            let values =
+                columns.iter().zip(&self.types).zip(1..).map(|((array, expected), number)| {
                     let is_guess = self.guessed.contains(&(number - 1));
                     value(array, row, expected.as_ref(), is_guess)
                         .map_err(|e| error!(Invalid, "parameter {number}: {e}"))
-                },
-            );
+                });
             values.collect()
         };
         (0..batch.num_rows()).map(row).collect()

@@ -2,11 +2,12 @@
 //!
 //! It has no catalog, file formats or settings, so no SQL can reach a file or change the engine.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
-use datafusion::common::{Result, TableReference};
+use datafusion::common::{DFSchema, Result, TableReference};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
@@ -15,16 +16,23 @@ use datafusion::logical_expr::planner::{
     RelationPlanning, TypePlanner,
 };
 use datafusion::logical_expr::{
-    AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, Volatility, WindowUDF,
+    AggregateUDF, HigherOrderUDF, LogicalPlan, ScalarUDF, SubqueryAlias, TableSource, Volatility,
+    WindowUDF,
 };
-use datafusion::sql::sqlparser::ast::TableFactor;
+use datafusion::sql::planner::SqlToRel;
+use datafusion::sql::sqlparser::ast::{self, TableFactor};
 
+use super::constants::evaluate;
+use super::macros::Macros;
 use super::planner_hooks::{Expressions, Types};
 use super::{Binder, Bound, Extras};
 use crate::error::error;
-use crate::sql::functions::{ContextCall, view_function};
-use crate::sql::resolve::{Environment, TableColumns};
+use crate::sql::coerce::{SETTLED, coerce_constant};
+use crate::sql::functions::{ContextCall, Registry};
+use crate::sql::resolve::{Environment, Macro, TableColumns};
+use crate::sql::session::Dialect;
 use crate::sql::upstream::mend_relation;
+use crate::types::value::{Value, canonical, read};
 
 /// By table reference less its alias. An error counts only if no `WITH` query has the name.
 #[derive(Debug, Default)]
@@ -36,12 +44,27 @@ pub struct Planning<'a> {
     relations: Arc<Relations>,
     expression_planners: Vec<Arc<dyn ExprPlanner>>,
     relation_planners: [Arc<dyn RelationPlanner>; 1],
+    pub macros: Macros,
+    has_unnest: Cell<bool>,
 }
 
 impl<'a> Planning<'a> {
-    pub fn new(binder: &'a Binder, extras: Extras, relations: Relations) -> Self {
+    pub fn new(binder: &'a Binder, extras: Extras, mut relations: Relations) -> Self {
+        for bound in relations
+            .0
+            .values_mut()
+            .flatten()
+            .filter(|_| binder.dialect == Dialect::DuckDb || binder.seeks_overrides)
+        {
+            if !matches!(bound.plan, LogicalPlan::TableScan(_))
+                && let Ok(marked) =
+                    SubqueryAlias::try_new(bound.plan.clone().into(), TableReference::bare(SETTLED))
+            {
+                bound.plan = LogicalPlan::SubqueryAlias(marked);
+            }
+        }
         let own: Arc<dyn ExprPlanner> =
-            Arc::new(Expressions { float_division: extras == Extras::LakeView });
+            Arc::new(Expressions { dialect: binder.dialect, zone: binder.zone() });
         let expression_planners = [&[own], binder.state.expr_planners()].concat();
         let relations = Arc::new(relations);
         Self {
@@ -50,7 +73,14 @@ impl<'a> Planning<'a> {
             expression_planners,
             relation_planners: [relations.clone()],
             relations,
+            macros: Macros::default(),
+            has_unnest: Cell::new(false),
         }
+    }
+
+    /// Whether the statement that has been resolved calls `unnest`.
+    pub fn has_unnest(&self) -> bool {
+        self.has_unnest.get()
     }
 }
 
@@ -69,12 +99,50 @@ impl Environment for Planning<'_> {
     }
 
     fn is_aggregate(&self, function: &str) -> bool {
-        self.binder.state.aggregate_functions().contains_key(function)
+        self.binder.registry().aggregate(function).is_some()
     }
 
     fn is_volatile(&self, function: &str) -> bool {
         let found = self.binder.state.scalar_functions().get(function);
         found.is_some_and(|own| own.signature().volatility == Volatility::Volatile)
+    }
+
+    fn check_function(&self, name: &str) -> crate::error::Result<()> {
+        self.has_unnest.set(self.has_unnest.get() || name == "unnest");
+        let registry = self.binder.registry();
+        if registry.has(name) || self.get_function_meta(name).is_some() {
+            return Ok(());
+        }
+        Err(match (Registry { dialect: Dialect::DataFusion, ..registry }).has(name) {
+            true => error!(
+                Invalid,
+                "the function {name} is DataFusion's, and does not exist in the dialect duckdb"
+            ),
+            false => error!(
+                Invalid,
+                "there is no function {name}; SHOW FUNCTIONS lists those that there are"
+            ),
+        })
+    }
+
+    fn find_macro(&self, qualifier: &[String], name: &str) -> Option<&Macro> {
+        self.macros.find(self.binder, qualifier, name)
+    }
+
+    fn dialect(&self) -> Dialect {
+        self.binder.dialect
+    }
+
+    fn evaluate(&self, constant: ast::Expr) -> crate::error::Result<(Value, DataType)> {
+        let (written, state) = (constant.to_string(), &self.binder.state);
+        let planned = SqlToRel::new(self).sql_to_expr(
+            constant,
+            &DFSchema::empty(),
+            &mut self.binder.planner_context(),
+        );
+        let planned = planned.map_err(|_| error!(Invalid, "{written} is not a constant"))?;
+        let value = evaluate(coerce_constant(planned, state, self.binder.zone())?, state)?;
+        Ok((read(&value)?.remove(0), canonical(value.data_type())))
     }
 }
 
@@ -135,29 +203,27 @@ impl ContextProvider for Planning<'_> {
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
-        Some(Arc::new(Types))
+        Some(Arc::new(Types(self.binder.dialect)))
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         let extra = match self.extras {
             Extras::None => None,
-            Extras::LakeView => view_function(name),
             Extras::CatalogView(at) => ContextCall::of_catalog_view(name, at),
         };
-        let built_in = || self.binder.state.scalar_functions().get(name).cloned();
-        extra.or_else(|| ContextCall::of_session(name)).or_else(built_in)
+        extra.or_else(|| self.binder.registry().scalar(name))
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
-        self.binder.state.higher_order_functions().get(name).cloned()
+        self.binder.registry().higher_order(name)
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
-        self.binder.state.aggregate_functions().get(name).cloned()
+        self.binder.registry().aggregate(name)
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
-        self.binder.state.window_functions().get(name).cloned()
+        self.binder.registry().window(name)
     }
 
     fn get_variable_type(&self, _: &[String]) -> Option<DataType> {

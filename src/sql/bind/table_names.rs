@@ -70,6 +70,15 @@ pub fn find<'a>(binder: &Binder, name: &[String], namespace: &'a Namespace) -> R
     let catalog = &binder.context.server.catalog_name;
     let current = binder.schema.as_deref().unwrap_or(DEFAULT_SCHEMA);
     let is_catalog = |part: &String| part.eq_ignore_ascii_case(catalog);
+    // DuckDB attaches a lake's stored tables under this name.
+    if let [first, table] | [first, _, table] = name
+        && first
+            .strip_prefix("__ducklake_metadata_")
+            .is_some_and(|own| own.eq_ignore_ascii_case(catalog))
+        && let Some(table) = stored(table)
+    {
+        return Ok(Target::BuiltIn(BuiltIn::Stored(table)));
+    }
     let (schemas, table): (&[&str], _) = match name {
         [table] => (&[current, DEFAULT_SCHEMA], table),
         [first, table] if is_catalog(first) => (&[first, current, DEFAULT_SCHEMA], table),

@@ -12,6 +12,7 @@ use crate::catalog::namespace::{Namespace, Relation, RelationKind};
 use crate::error::{Result, bail};
 use crate::sql::context::SnapshotRef;
 use crate::sql::parse::name_parts;
+use crate::sql::session::Dialect;
 use crate::sql::system::{CatalogTable, ComputedTable, LakeTableProvider, Rows, catalog_views};
 
 pub async fn bind(binder: &Binder, factor: &TableFactor) -> Result<Bound> {
@@ -68,10 +69,15 @@ pub fn built_in(binder: &Binder, built_in: BuiltIn, at: Option<SnapshotRef>) -> 
         }
         BuiltIn::CatalogView(_) => {
             let text = catalog_views::text(name, binder.context.catalog.head());
-            binder.plan_template(&text, Extras::CatalogView(snapshot), |name| {
-                let provider = catalog_views::stored_table(name, snapshot)?;
-                Bound::scan(format!("{name}@{snapshot} live"), Arc::new(provider))
-            })?
+            binder.plan_template(
+                &text,
+                Dialect::DataFusion,
+                Extras::CatalogView(snapshot),
+                |name| {
+                    let provider = catalog_views::stored_table(name, snapshot)?;
+                    Bound::scan(format!("{name}@{snapshot} live"), Arc::new(provider))
+                },
+            )?
         }
         BuiltIn::Information(name) => Bound::scan(
             format!("{}@{snapshot}", path.join(".")),

@@ -1,9 +1,6 @@
 //! The snapshot that `AT (...)` or `SET snapshot` asks for.
 
-use std::sync::Arc;
-
-use arrow::array::{RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType, Schema, TimeUnit};
+use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{self, LogicalPlan, LogicalPlanBuilder};
@@ -12,6 +9,7 @@ use datafusion::sql::sqlparser::ast::{
     Expr, FunctionArg, FunctionArgExpr, FunctionArguments, TableVersion,
 };
 
+use super::constants::evaluate;
 use super::planner_context::{Planning, Relations};
 use super::{Binder, Extras};
 use crate::catalog::CatalogState;
@@ -62,6 +60,7 @@ pub async fn constant(binder: &Binder, sql: &Expr) -> Result<Option<ScalarValue>
     }
     let is_literal = matches!(filled.data, logical_expr::Expr::Literal(..));
     let select = LogicalPlanBuilder::empty(true).project([filled.data])?.build()?;
+    let select = if is_literal { select } else { binder.coerced(select)? };
     // Only the optimizer knows the value of `now()`.
     let select = match is_literal {
         true => select,
@@ -70,11 +69,7 @@ pub async fn constant(binder: &Binder, sql: &Expr) -> Result<Option<ScalarValue>
     let LogicalPlan::Projection(select) = select else {
         bail!(Invalid, "{sql} is not a constant");
     };
-    let one_row = RecordBatchOptions::new().with_row_count(Some(1));
-    let one_row = RecordBatch::try_new_with_options(Arc::new(Schema::empty()), vec![], &one_row)?;
-    let value =
-        binder.state.create_physical_expr(select.expr[0].clone(), &nothing)?.evaluate(&one_row)?;
-    Ok(Some(ScalarValue::try_from_array(&value.into_array(1)?, 0)?))
+    Ok(Some(ScalarValue::try_from_array(&evaluate(select.expr[0].clone(), &binder.state)?, 0)?))
 }
 
 pub fn at_clause(clause: &TableVersion) -> Option<(Moment, &Expr)> {

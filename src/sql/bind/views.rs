@@ -1,4 +1,4 @@
-//! The lake's views, planned with DuckDB's meaning or not at all.
+//! The lake's views, which have DuckDB's meaning whatever the session's dialect.
 
 use std::sync::Arc;
 
@@ -8,8 +8,9 @@ use super::{Binder, Bound, Extras};
 use crate::catalog::namespace::{Namespace, Relation, ViewText};
 use crate::error::{Error, ErrorKind, Result, bail};
 use crate::sql::context::SnapshotRef;
-use crate::sql::parse::{duckdb_view, parse_query};
+use crate::sql::parse::{parse_names, parse_query};
 use crate::sql::resolve::number_repeats;
+use crate::sql::session::Dialect;
 use crate::types::quote_name;
 
 const MAX_VIEW_DEPTH: usize = 32;
@@ -27,6 +28,7 @@ pub async fn plan(
     let inner = Binder {
         schema,
         snapshot: at,
+        dialect: Dialect::DuckDb,
         parameters: Some(Arc::new([])),
         view_depth: binder.view_depth + 1,
         ..binder.clone()
@@ -55,8 +57,8 @@ async fn plan_text(binder: &Binder, text: &ViewText) -> Result<Bound> {
     }
     let sql =
         text.sql.replace("{DUCKLAKE_CATALOG}", &quote_name(&binder.context.server.catalog_name));
-    let statement = parse_query(&sql, duckdb_view::translate)?;
-    let mut bound = binder.plan_statement(statement, Extras::LakeView).await?;
+    let statement = parse_query(&sql, Dialect::DuckDb)?;
+    let mut bound = binder.plan_statement(statement, Extras::None).await?;
     let mut nodes = 0;
     bound.plan.apply_with_subqueries(|_| {
         nodes += 1;
@@ -70,7 +72,7 @@ async fn plan_text(binder: &Binder, text: &ViewText) -> Result<Bound> {
         bail!(Unsupported, "with the views that it uses, it has over {MAX_PLAN_NODES} steps");
     }
 
-    let aliases = duckdb_view::column_aliases(text.column_aliases.as_deref().unwrap_or_default())?;
+    let aliases = parse_names(text.column_aliases.as_deref().unwrap_or_default())?;
     let columns = Arc::make_mut(&mut bound.columns);
     columns.iter_mut().zip(aliases).for_each(|(column, alias)| column.label = alias);
     number_repeats(columns);
