@@ -20,6 +20,7 @@ mod quantile;
 mod shifts;
 mod top_k_pushdown;
 mod type_size;
+mod zoned_literals;
 
 pub use calls::MendCalls;
 pub use correlated::CheckSubqueries;
@@ -57,7 +58,8 @@ pub fn mend_relation(relation: LogicalPlan) -> Result<LogicalPlan> {
 
 /// Puts ours in the place of each rule of the same name.
 pub fn mend_logical_rules(rules: Vec<LogicalRule>) -> Vec<LogicalRule> {
-    let mended: [LogicalRule; 4] = [
+    let mended: [LogicalRule; 5] = [
+        Arc::new(zoned_literals::ShareUnlessZonesDiffer),
         Arc::new(top_k_pushdown::PushDownLimitCheaply),
         Arc::new(PushDownSafeFilter),
         Arc::new(filter_pushdown::EliminateOuterJoinCheaply),
