@@ -92,6 +92,7 @@ KEYWORDS = {
     "LIMIT": f"{ID} LIMIT 1",
     "OFFSET": f"{ID} OFFSET 1",
     "QUALIFY": f"{ID} QUALIFY row_number() OVER (ORDER BY id) = 1",
+    "SAMPLE": f"{ID} USING SAMPLE 1",
     "SHOW": "SHOW SCHEMAS",
     "USE": "USE main",
 }

@@ -84,9 +84,6 @@ TRICKY = [
     "SELECT id FROM t QUALIFY row_number() OVER (ORDER BY id) = 2",
     "SELECT id FROM t UNION ALL BY NAME SELECT n FROM t",
     "SELECT * FROM (VALUES (1, 'a'))",
-]
-# These are as tricky, and may be refused. Move one to TRICKY when it starts to work.
-REFUSABLE = [
     *selecting(
         *["n // 2", "n ^ 2", "n ** 2", "CAST(x AS VARCHAR)", "CAST(x * 1e20 AS VARCHAR)"],
         *["TRY_CAST('1.5' AS INTEGER)", "CAST(l AS VARCHAR)"],
@@ -94,7 +91,7 @@ REFUSABLE = [
         *["substring(s, -3, 2)", "substring(s, 0, 3)", "s[2]", "s[2:3]", "trim(s, 'Ae')"],
         *["split_part(s, ' ', 0)", "s ~ 'pp'", "s SIMILAR TO 'a%'", "s GLOB 'a*'"],
         *["regexp_replace(s, '(p)', '\\1\\1')", "regexp_matches(s, 'p+')"],
-        *["s = 'APPLE' COLLATE NOCASE", "date_part('dow', day)", "date_part('isodow', day)"],
+        *["date_part('dow', day)", "date_part('isodow', day)"],
         *["extract(epoch FROM day)", "date_part('millennium', day)", "strftime(day, '%d.%m')"],
         *["date_diff('day', day, day)", "date_part('second', TIMESTAMP '2024-01-01 00:00:01.5')"],
         *["hour(TIMESTAMP '2024-03-01 05:00:00' - day::TIMESTAMP)", "CAST('5' AS INTERVAL)"],
@@ -111,17 +108,13 @@ REFUSABLE = [
     "SELECT a.id, b.id AS other FROM t a ASOF JOIN sales.t b ON a.n >= b.id",
     "SELECT count(*) AS c FROM sales.t USING SAMPLE 3 ROWS",
     "SELECT count(*) AS c FROM t AT (VERSION => 2)",
-    "SELECT rowid AS v FROM t",
     "SELECT * FROM range(3)",
+    "SELECT n % 0 AS v FROM t",
+    "SELECT CAST(day || ' 12:00:00+02' AS TIMESTAMP) AS v FROM t",
 ]
-# Only their rows show that these would differ.
-FAILING_ON_ROWS = {
-    "SELECT n % 0 AS v FROM t": "zero",
-    "SELECT CAST(day || ' 12:00:00+02' AS TIMESTAMP) AS v FROM t": "offset",
-}
-VIEWS = {
-    sql: f"v{index}" for index, sql in enumerate([*ORDINARY, *TRICKY, *REFUSABLE, *FAILING_ON_ROWS])
-}
+# These are as tricky, and may be refused. Move one to TRICKY when it starts to work.
+REFUSABLE = [*selecting("s = 'APPLE' COLLATE NOCASE"), "SELECT rowid AS v FROM t"]
+VIEWS = {sql: f"v{index}" for index, sql in enumerate([*ORDINARY, *TRICKY, *REFUSABLE])}
 SPECIAL = ["aliased", "sales.nearby"]
 
 
@@ -169,11 +162,6 @@ def test_a_view_keeps_duckdbs_meaning_or_fails(served, sql):
     except FAILURES as error:
         assert "FailedPrecondition" in str(error)
         assert VIEWS[sql] in str(error)
-
-
-@pytest.mark.parametrize("sql", FAILING_ON_ROWS)
-def test_a_value_that_would_differ_is_an_error(served, sql):
-    assert FAILING_ON_ROWS[sql] in served[1].refusal(f"SELECT * FROM {VIEWS[sql]}").message
 
 
 @pytest.mark.parametrize("view", SPECIAL)

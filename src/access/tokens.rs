@@ -42,6 +42,10 @@ pub struct Revision {
     pub schema: Option<String>,
     #[prost(int64, optional, tag = 3)]
     pub snapshot: Option<i64>,
+    #[prost(string, optional, tag = 4)]
+    pub dialect: Option<String>,
+    #[prost(string, optional, tag = 5)]
+    pub zone: Option<String>,
 }
 
 impl Claims {

@@ -8,6 +8,8 @@ use clap::builder::{BoolishValueParser, NonEmptyStringValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use humantime::parse_duration;
 
+use crate::sql::session::Dialect;
+
 /// The Arrow Flight SQL endpoint of a DuckLake catalog that lives in a bucket.
 ///
 /// CATALOG is a directory, or an s3://, gs:// or az:// URL. SOURCE is a DuckLake as DuckDB attaches
@@ -141,6 +143,9 @@ pub struct LakeFlags {
     /// The schema of the catalog's own tables and views
     #[arg(long, value_name = "NAME", env = "LAKEFLIGHT_METADATA_SCHEMA", default_value = "ducklake", value_parser = NonEmptyStringValueParser::new())]
     pub metadata_schema: String,
+    /// What SQL means: with duckdb, 7 / 2 is 3.5 as in DuckDB; with datafusion it is 3 [default: datafusion]
+    #[arg(long, value_name = "duckdb|datafusion", env = "LAKEFLIGHT_DIALECT")]
+    pub dialect: Option<Dialect>,
     #[command(flatten)]
     pub source: SourceFlags,
     /// How often to look for new commits

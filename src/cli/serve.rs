@@ -16,6 +16,7 @@ use crate::error::{Result, bail, error};
 use crate::flight::tls::{Certificates, Key, Tls};
 use crate::flight::{Lag, Server, ServerOptions};
 use crate::source::Source;
+use crate::sql::session::Dialect;
 use crate::store::Location;
 use crate::sync::Follower;
 
@@ -53,8 +54,13 @@ pub async fn open_engine(
         data_path: flags.data_path.clone(),
     };
     let (name, metadata_schema) = (flags.name.clone(), flags.metadata_schema.clone());
-    let budgets =
-        EngineOptions { name, metadata_schema, query_memory: flags.query_memory, ..budgets };
+    let budgets = EngineOptions {
+        name,
+        metadata_schema,
+        dialect: flags.dialect.unwrap_or_default(),
+        query_memory: flags.query_memory,
+        ..budgets
+    };
     Engine::new(Catalog::open(location, options).await?, budgets).await
 }
 
@@ -132,6 +138,11 @@ pub async fn serve(
     // Nobody need be reading: a server goes on if its output is closed.
     let _ = say!("Listening on {url}");
     let _ = server.metrics_address.map(|address| say!("Metrics on http://{address}/metrics"));
+    if engine.options.dialect == Dialect::DataFusion {
+        let _ = say!(
+            "SQL is in the dialect datafusion, where 7 / 2 is 3. For DuckDB's answers, add --dialect duckdb"
+        );
+    }
     let _ = greet(&url);
 
     let (poll, catalog, mut failure) = (flags.lake.poll, engine.catalog.clone(), None);

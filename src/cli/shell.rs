@@ -12,8 +12,8 @@ use super::output::{print_result, say};
 use super::progress::Bar;
 use super::serve::{in_memory, open_engine};
 use super::targets;
-use crate::engine::{Engine, EngineOptions, Planned};
-use crate::error::{ErrorKind, Result, error};
+use crate::engine::{Engine, EngineOptions, Planned, Request};
+use crate::error::{ErrorKind, Result, error, printable};
 use crate::flight::client::{Client, ClientTls, is_server_url};
 use crate::flight::tls::{Certificates, Key};
 use crate::source::Source;
@@ -54,6 +54,9 @@ impl Connection {
             if user.is_some() || !password.is_empty() {
                 client.log_in(user.as_deref().unwrap_or_default(), &password).await?;
             }
+            if let Some(dialect) = lake.dialect {
+                drop(client.query(&format!("SET dialect = '{dialect}'")).await?);
+            }
             return Ok(Self::Remote(Box::new(client)));
         }
         targets::check_data_path(lake.data_path.as_deref())?;
@@ -86,12 +89,15 @@ impl Connection {
     }
 
     async fn run_statement(&mut self, sql: &str, format: ResultFormat) -> Result<()> {
-        let (schema, batches) = match self {
+        let (schema, batches, note) = match self {
             Self::Remote(client) => client.query(sql).await?,
             Self::Local(engine, session) => {
-                let request = engine.request(session, sql)?;
+                let request = Request { wants_note: true, ..engine.request(session, sql)? };
                 match engine.plan(&request).await? {
-                    Planned::Query(plan) => (plan.schema.clone(), engine.execute(*plan)?),
+                    Planned::Query(plan) => {
+                        let (schema, note) = (plan.schema.clone(), plan.note.clone());
+                        (schema, engine.execute(*plan)?, note)
+                    }
                     Planned::Command(changed) => {
                         session.settings = changed;
                         return Ok(());
@@ -99,7 +105,9 @@ impl Connection {
                 }
             }
         };
-        print_result(format, &schema, batches).await
+        print_result(format, &schema, batches).await?;
+        note.inspect(|note| eprintln!("note: {}", printable(note)));
+        Ok(())
     }
 
     async fn converse(&mut self, format: ResultFormat) -> Result<()> {

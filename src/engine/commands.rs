@@ -39,6 +39,8 @@ pub async fn settings_after(
                 _ => bail!(NotFound, "schema {} does not exist", name.join(".")),
             };
         }
+        Command::SetDialect(dialect) => settings.dialect = *dialect,
+        Command::SetZone(zone) => settings.zone = *zone,
         Command::ResetSchema => settings.schema = None,
         Command::ResetAll => settings = Settings::default(),
         Command::Transaction => {}

@@ -19,7 +19,7 @@ pub async fn before_values(
     request: &Request,
     parsed: &Parsed,
 ) -> Result<(ExpectedTypes, Option<SchemaRef>)> {
-    let mut types = ExpectedTypes::unknown(parsed.parameters);
+    let mut types = ExpectedTypes::unknown(parsed.parameters, parsed.parameter_names.clone());
     match &parsed.statement {
         Statement::Query(query) | Statement::DescribeQuery(query) => types.learn_from_syntax(query),
         Statement::Command(command) => {
@@ -55,7 +55,12 @@ pub async fn before_values(
     let with_types = |types: ExpectedTypes| {
         let nulls =
             types.concrete().map(ScalarValue::try_from).collect::<Result<Vec<_>, _>>().ok()?;
-        Some((types, binder.analyzed(plan.clone().with_param_values(nulls).ok()?).ok()?))
+        Some((
+            types,
+            binder
+                .analyzed(binder.coerced(plan.clone().with_param_values(nulls).ok()?).ok()?)
+                .ok()?,
+        ))
     };
     let found = types.guesses().find_map(with_types);
     let (types, typed) = found.unwrap_or((types, plan));

@@ -46,7 +46,7 @@ use crate::sql::bind::time_travel::snapshot_of;
 use crate::sql::context::{QueryContext, ServerContext, SnapshotRef};
 use crate::sql::optimize::{Effort, Planners};
 use crate::sql::parse::{Parsed, parse};
-use crate::sql::session::{Session, Settings};
+use crate::sql::session::{Dialect, Session, Settings};
 use first_rows::FirstRows;
 use head_start::HeadStart;
 use jobs::{Budget, Jobs};
@@ -57,6 +57,8 @@ pub struct EngineOptions {
     /// The catalog's name in SQL.
     pub name: String,
     pub metadata_schema: String,
+    /// Of a session that has set none.
+    pub dialect: Dialect,
     pub query_timeout: Duration,
     /// For all running queries together.
     pub query_memory: usize,
@@ -70,6 +72,7 @@ impl Default for EngineOptions {
         Self {
             name: "lake".into(),
             metadata_schema: "ducklake".into(),
+            dialect: Dialect::default(),
             query_timeout: Duration::MAX,
             query_memory: 2 << 30,
             max_result_bytes: usize::MAX,
@@ -113,6 +116,7 @@ impl Engine {
         let server = Arc::new(ServerContext {
             catalog_name: options.name.clone(),
             metadata_schema: options.metadata_schema.clone(),
+            dialect: options.dialect,
             storage: Arc::default(),
             queries: queries.clone(),
         });
@@ -130,13 +134,22 @@ impl Engine {
         Ok(engine)
     }
 
+    pub fn dialect(&self, session: &Session) -> Dialect {
+        session.settings.dialect.unwrap_or(self.options.dialect)
+    }
+
     /// Fails if the text is too long.
     pub fn request(&self, session: &Session, sql: &str) -> Result<Request> {
         let limit = self.options.max_sql_bytes;
         if sql.len() > limit {
             bail!(Exhausted, "the SQL has {} bytes, and --max-sql-size allows {limit}", sql.len());
         }
-        Ok(Request { session: session.clone(), sql: sql.into(), parameters: Vec::new() })
+        Ok(Request {
+            session: session.clone(),
+            sql: sql.into(),
+            parameters: Vec::new(),
+            wants_note: false,
+        })
     }
 
     /// Plans a query against the newest state of the catalog, or carries out a command.
@@ -270,7 +283,7 @@ impl Engine {
         let parse_and_work = async move |budget: Budget| {
             let own = budget.clone();
             let working = async {
-                let parsed = Arc::new(parse(&request.sql)?);
+                let parsed = Arc::new(parse(&request.sql, engine.dialect(&request.session))?);
                 work(engine, request, parsed, own).await
             };
             budget.run(working).await

@@ -15,11 +15,12 @@ use crate::error::{Result, bail};
 use crate::sql::bind::listing::{ListedColumn, Listing, describe_bound};
 use crate::sql::bind::parameters::MAX_ROWS;
 use crate::sql::bind::{Binder, Bound, Extras};
+use crate::sql::coerce::first_override;
 use crate::sql::context::{QueryContext, SnapshotRef};
 use crate::sql::optimize::{Effort, physical_plans};
 use crate::sql::parse::{Parsed, Statement};
 use crate::sql::resolve::OutputColumn;
-use crate::sql::session::{Session, Settings};
+use crate::sql::session::{Dialect, Session, Settings};
 use crate::sql::system::{batch_of, in_memory};
 use crate::sql::thread_safe::ThreadSafe;
 use crate::types::wire::{plain_field, type_name};
@@ -35,6 +36,8 @@ pub struct Request {
     pub sql: Arc<str>,
     /// The statement runs once for each row of values.
     pub parameters: Vec<Arc<[ScalarValue]>>,
+    /// Whether its plan should have a [note](Plan::note).
+    pub wants_note: bool,
 }
 
 /// A query that is ready to be executed. It is tied to one state of the catalog and to one session,
@@ -43,6 +46,8 @@ pub struct Request {
 pub struct Plan {
     pub request: Request,
     pub schema: SchemaRef,
+    /// For a person: that the statement means something else than it does in DuckDB.
+    pub note: Option<String>,
     pub parsed: ThreadSafe<Arc<Parsed>>,
     context: Arc<QueryContext>,
     pub steps: Vec<Arc<dyn ExecutionPlan>>,
@@ -99,6 +104,8 @@ pub async fn plan_query(
     must_spill: bool,
 ) -> Result<Plan> {
     let mut binder = engine.binder(&request.session);
+    binder.seeks_overrides =
+        request.wants_note && engine.dialect(&request.session) == Dialect::DataFusion;
     engine.losses.warn(&binder.context.catalog).await;
     let (mut logical, mut columns) = (Vec::new(), Arc::default());
     for values in request.rows(parsed)? {
@@ -107,6 +114,15 @@ pub async fn plan_query(
         logical.push(bound.plan);
         columns = bound.columns;
     }
+    let met = logical
+        .first()
+        .filter(|_| binder.seeks_overrides)
+        .map(first_override)
+        .transpose()?
+        .flatten();
+    let note = met.map(|what| {
+        format!("{what} has DataFusion's meaning here; for DuckDB's, SET dialect = 'duckdb'")
+    });
     let (effort, steps) =
         physical_plans(&engine.planners, &binder.context, &logical, must_spill).await?;
     let mut schemas = steps.iter().map(|step| wire_schema(&step.schema(), &columns));
@@ -120,6 +136,7 @@ pub async fn plan_query(
     Ok(Plan {
         request: request.clone(),
         schema,
+        note,
         parsed: ThreadSafe::new(parsed.clone()),
         budget: budget.clone(),
         context: binder.context,

@@ -71,7 +71,9 @@ impl Client {
         let channel = endpoint.connect_timeout(CONNECT_TIMEOUT).connect().await.map_err(failed)?;
         let flight =
             FlightServiceClient::new(channel.clone()).max_decoding_message_size(usize::MAX);
-        Ok(Self { channel, flight: FlightSqlServiceClient::new_from_inner(flight) })
+        let mut flight = FlightSqlServiceClient::new_from_inner(flight);
+        flight.set_header(super::messages::NOTES_HEADER, "yes");
+        Ok(Self { channel, flight })
     }
 
     pub async fn log_in(&mut self, user: &str, password: &str) -> Result<()> {
@@ -97,16 +99,20 @@ impl Client {
         }
     }
 
-    pub async fn query(&mut self, sql: &str) -> Result<(SchemaRef, Batches)> {
+    /// Also gives the server's note on the statement, if it has one.
+    pub async fn query(&mut self, sql: &str) -> Result<(SchemaRef, Batches, Option<String>)> {
         let mut info = self.flight.execute(sql.to_owned(), None).await?;
         let (Some(ticket), true) =
             (info.endpoint.pop().and_then(|endpoint| endpoint.ticket), info.endpoint.is_empty())
         else {
             bail!(Unsupported, "the server did not answer with one endpoint, as Lakeflight does");
         };
+        let note = Some(String::from_utf8_lossy(&info.app_metadata).into_owned())
+            .filter(|own| !own.is_empty());
         Ok((
             Arc::new(info.try_decode_schema()?),
             self.flight.do_get(ticket).await?.err_into().boxed(),
+            note,
         ))
     }
 }

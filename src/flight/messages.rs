@@ -90,3 +90,6 @@ pub fn pack<M: ProstMessageExt>(message: &impl Message) -> Vec<u8> {
     Any { type_url: M::type_url().to_owned(), value: message.encode_to_vec().into() }
         .encode_to_vec()
 }
+
+/// Asks GetFlightInfo for a note on the statement, as text in the reply's `app_metadata`.
+pub const NOTES_HEADER: &str = "lakeflight-notes";

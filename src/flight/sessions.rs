@@ -72,7 +72,7 @@ impl Sessions {
         named: Option<u128>,
         carried: Revision,
         connection: &Arc<Connection>,
-    ) -> Caller {
+    ) -> Result<Caller> {
         let (mut state, mut own) = (self.state.lock(), connection.session.lock());
         // Once its cookie has come back, a session is no longer for others behind the same proxy.
         let is_claimed = |session: &StoredSession| session.connection.is_none();
@@ -85,18 +85,17 @@ impl Sessions {
             session.connection = session.connection.take().filter(|_| named.is_none());
             session.revision.clone()
         });
-        let Revision { at, schema, snapshot } =
-            stored.filter(|stored| stored.at > carried.at).unwrap_or(carried);
+        let revision = stored.filter(|stored| stored.at > carried.at).unwrap_or(carried);
         let connection = named.is_none().then(|| Arc::downgrade(connection));
-        let settings = Settings { schema, snapshot };
-        Caller {
+        let (at, settings) = (revision.at, Settings::of_revision(revision)?);
+        Ok(Caller {
             session: Session { principal: key.0, settings },
             session_id: key.1,
             has_default_schema: false,
             connection,
             revised_at: at,
             revision: Mutex::default(),
-        }
+        })
     }
 
     /// Fails, once, if the caller's settings went when its session expired.
@@ -106,7 +105,7 @@ impl Sessions {
         if lost_at > Some(caller.revised_at) {
             bail!(
                 NotReady,
-                "the session was idle past --session-timeout and has expired; set its schema and snapshot again"
+                "the session was idle past --session-timeout and has expired; make its settings again"
             );
         }
         Ok(())
@@ -229,9 +228,9 @@ impl Caller {
         (self.session.principal.clone(), self.session_id)
     }
 
-    fn revise(&self, Settings { schema, snapshot }: Settings) -> Revision {
+    fn revise(&self, settings: Settings) -> Revision {
         let at = chrono::Utc::now().timestamp_micros().max(self.revised_at.saturating_add(1));
-        self.revision.lock().insert(Revision { at, schema, snapshot }).clone()
+        self.revision.lock().insert(settings.to_revision(at)).clone()
     }
 
     /// The claims for the client's next calls, if this one changed the settings.
@@ -251,6 +250,7 @@ impl StoredSession {
     }
 
     fn has_settings(&self) -> bool {
-        self.revision.schema.is_some() || self.revision.snapshot.is_some()
+        let Revision { at: _, schema, snapshot, dialect, zone } = &self.revision;
+        schema.is_some() || snapshot.is_some() || dialect.is_some() || zone.is_some()
     }
 }

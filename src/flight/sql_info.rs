@@ -100,10 +100,7 @@ pub fn rows(ids: &[u32], max_sql_bytes: usize) -> Result<RecordBatch> {
     info.append(SqlDefaultTransactionIsolation, 2_i64); // Read committed.
     // The functions are those of `{fn ...}`. ODBC offers casts only if CONVERT is among them.
     for (id, words) in [
-        (
-            SqlKeywords,
-            "ANTI EXCLUDE EXPLAIN ILIKE LIMIT MINUS OFFSET PIVOT QUALIFY SAMPLE SEMI SHOW TOP USE",
-        ),
+        (SqlKeywords, "ANTI EXCLUDE EXPLAIN ILIKE LIMIT OFFSET PIVOT QUALIFY SAMPLE SEMI SHOW USE"),
         (
             SqlNumericFunctions,
             "ABS ACOS ASIN ATAN ATAN2 CEILING COS COT DEGREES EXP FLOOR LOG LOG10 MOD PI POWER \

@@ -6,15 +6,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use crc32c::{crc32c, crc32c_append};
 use futures::stream::{AbortHandle, AbortRegistration};
 use parking_lot::Mutex;
 use prost::Message;
 
 use super::sessions::Caller;
-use crate::access::Signer;
+use crate::access::{Revision, Signer};
 use crate::engine::Plan;
 use crate::error::{Result, bail};
-use crate::sql::session::Settings;
+use crate::sql::session::{Dialect, Settings};
 
 const KEPT_PLANS: usize = 256;
 const PLAN_LIFETIME: Duration = Duration::from_secs(5);
@@ -49,6 +50,11 @@ pub struct Ticket {
     /// A metadata command.
     #[prost(bytes = "bytes", optional, tag = 9)]
     pub command: Option<Bytes>,
+    /// `None` is `datafusion`, whatever the dialect of the replica that redeems it.
+    #[prost(string, optional, tag = 10)]
+    pub dialect: Option<String>,
+    #[prost(string, optional, tag = 11)]
+    pub zone: Option<String>,
 }
 
 pub struct Tickets {
@@ -68,19 +74,30 @@ struct Streams {
 pub struct Redemption(Arc<Mutex<Streams>>, (u64, u64));
 
 impl Ticket {
-    pub fn new(caller: &Caller) -> Self {
-        let Settings { schema, snapshot } = caller.session.settings.clone();
+    pub fn new(caller: &Caller, dialect: Dialect) -> Self {
+        let Revision { schema, snapshot, zone, .. } = caller.session.settings.to_revision(0);
         Self {
             id: rand::random(),
             user: caller.session.principal.name().into(),
             schema,
             snapshot,
+            dialect: (dialect != Dialect::DataFusion).then(|| dialect.to_string()),
+            zone,
             ..Self::default()
         }
     }
 
-    pub fn settings(&self) -> Settings {
-        Settings { schema: self.schema.clone(), snapshot: self.snapshot }
+    pub fn settings(&self) -> Result<Settings> {
+        let Self { schema, snapshot, dialect, zone, .. } = self.clone();
+        let settings = Settings::of_revision(Revision { at: 0, schema, snapshot, dialect, zone })?;
+        Ok(Settings { dialect: settings.dialect.or(Some(Dialect::DataFusion)), ..settings })
+    }
+
+    /// Of a schema's bytes. It covers the dialect and the zone, so that a replica of a release that
+    /// has neither refuses the ticket, and gives no other rows for it.
+    pub fn checksum(&self, schema: &[u8]) -> u32 {
+        let settings = self.dialect.iter().chain(&self.zone);
+        settings.fold(crc32c(schema), |sum, own| crc32c_append(sum, own.as_bytes()))
     }
 }
 

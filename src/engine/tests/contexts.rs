@@ -32,7 +32,10 @@ fn session_of(user: &str) -> Session {
 }
 
 async fn logical(engine: &Engine, sql: &str) -> LogicalPlan {
-    bind(&engine.binder(&session_of("planner")), &parse(sql).unwrap().statement).await.unwrap().plan
+    bind(&engine.binder(&session_of("planner")), &parse(sql, Default::default()).unwrap().statement)
+        .await
+        .unwrap()
+        .plan
 }
 
 async fn physical(
@@ -77,7 +80,8 @@ async fn one_logical_plan_runs_against_two_states_and_as_two_users() {
 async fn a_plan_does_not_run_where_its_table_has_other_columns() {
     let engine = demo_engine("").await;
     let plan = logical(&engine, "SELECT total FROM sales.orders").await;
-    let before_the_rename = Session::default().with(Settings { schema: None, snapshot: Some(20) });
+    let before_the_rename =
+        Session::default().with(Settings { snapshot: Some(20), ..Settings::default() });
     let refusal = physical(&engine, &before_the_rename, &plan).await.unwrap_err();
     assert_eq!(refusal.kind, ErrorKind::Changed);
 }

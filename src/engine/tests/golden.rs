@@ -4,8 +4,9 @@
 
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::physical_plan::displayable;
-use datafusion::sql::sqlparser::ast::TableFactor;
+use datafusion::sql::sqlparser::ast::{Expr, TableFactor};
 use sqllogictest::{
     AsyncDB, DBOutput, DefaultColumnType, Runner, default_column_validator, default_normalizer,
     default_validator,
@@ -17,9 +18,10 @@ use crate::engine::plan::bind;
 use crate::error::{Result, bail};
 use crate::sql::optimize::{Effort, physical_plans};
 use crate::sql::parse::{Statement, parse};
-use crate::sql::resolve::{Environment, OutputColumn, TableColumns, resolve};
-use crate::sql::session::Session;
+use crate::sql::resolve::{Environment, Macro, OutputColumn, TableColumns, resolve};
+use crate::sql::session::{Dialect, Session};
 use crate::types::LakeType;
+use crate::types::value::Value;
 
 #[derive(Clone)]
 enum Stage {
@@ -62,11 +64,27 @@ impl Environment for Tables {
     fn is_volatile(&self, function: &str) -> bool {
         function == "random"
     }
+
+    fn check_function(&self, _: &str) -> Result<()> {
+        Ok(())
+    }
+
+    fn find_macro(&self, _: &[String], _: &str) -> Option<&Macro> {
+        None
+    }
+
+    fn dialect(&self) -> Dialect {
+        Dialect::DataFusion
+    }
+
+    fn evaluate(&self, constant: Expr) -> Result<(Value, DataType)> {
+        bail!(Unsupported, "{constant} needs an engine")
+    }
 }
 
 impl Stage {
     async fn output(&self, sql: &str) -> Result<String> {
-        let parsed = parse(sql)?;
+        let parsed = parse(sql, Default::default())?;
         Ok(match (self, parsed.statement) {
             (Self::Parse, Statement::Query(query)) => query.to_string(),
             (Self::Parse, Statement::DescribeQuery(query)) => format!("describe {query}"),

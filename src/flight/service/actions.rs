@@ -36,8 +36,8 @@ pub const ACTIONS: [(&str, &str); 8] = [
     ("BeginTransaction", "Begins a read-only, read committed transaction."),
     ("EndTransaction", "Commits or rolls back a transaction."),
     ("CancelFlightInfo", "Stops a query."),
-    ("SetSessionOptions", "Sets catalog, schema or snapshot."),
-    ("GetSessionOptions", "Gives catalog, schema and, if it is set, snapshot."),
+    ("SetSessionOptions", "Sets catalog, schema, snapshot, dialect or timezone."),
+    ("GetSessionOptions", "Gives catalog, schema, and those of the others that are set."),
     ("CloseSession", "Forgets the session's options and prepared statements."),
 ];
 
@@ -179,6 +179,8 @@ impl Service {
             ("catalog", text(&self.engine.options.name)),
             ("schema", text(settings.current_schema())),
             ("snapshot", settings.snapshot.map(OptionValue::Integer)),
+            ("dialect", settings.dialect.and_then(|own| text(&own.to_string()))),
+            ("timezone", settings.zone.and_then(|own| text(own.name()))),
         ];
         let set = options.into_iter().filter(|(_, value)| value.is_some());
         SessionOptions {
@@ -233,7 +235,11 @@ impl Service {
                 session.settings.snapshot =
                     self.engine.find_snapshot(ScalarValue::from(text)).await?
             }
-            ("catalog" | "schema" | "snapshot", Some(_)) => {
+            ("dialect", None) => session.settings.dialect = None,
+            ("dialect", Some(Text(name))) => session.settings.dialect = Some(name.parse()?),
+            ("timezone", None) => session.settings.zone = None,
+            ("timezone", Some(Text(name))) => session.settings.zone = Some(name.parse()?),
+            ("catalog" | "schema" | "snapshot" | "dialect" | "timezone", Some(_)) => {
                 bail!(Invalid, "{name} cannot have that value")
             }
             _ => return Ok(false),

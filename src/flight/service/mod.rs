@@ -18,6 +18,7 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::connection::Identity;
 use super::encode::{schema_bytes, with_header};
+use super::messages::NOTES_HEADER;
 use super::metrics::Calls;
 use super::sessions::{Caller, Sessions};
 use super::tickets::Tickets;
@@ -60,8 +61,12 @@ impl Service {
             let minted = claims.session.as_slice().try_into().ok().map(u128::from_be_bytes);
             let (named, carried) =
                 (minted.or_else(|| cookie(&headers)), claims.settings.clone().unwrap_or_default());
-            let mut caller =
-                self.sessions.caller(Principal::named(&claims.user), named, carried, &connection);
+            let mut caller = self.sessions.caller(
+                Principal::named(&claims.user),
+                named,
+                carried,
+                &connection,
+            )?;
             // Actions decide for themselves, so that the one error is not spent on tidying up.
             if !matches!(method, "DoAction" | "DoGet") {
                 self.sessions.check_not_lost(&caller)?;
@@ -182,8 +187,9 @@ impl FlightService for Service {
     }
 
     async fn get_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<FlightInfo> {
+        let wants_note = request.metadata().contains_key(NOTES_HEADER);
         self.in_session("GetFlightInfo", request, async |caller, descriptor| {
-            self.flight_info(caller, descriptor).await
+            self.flight_info(caller, descriptor, wants_note).await
         })
         .await
     }
@@ -191,7 +197,7 @@ impl FlightService for Service {
     /// A query's rows come from DoGet, so its one endpoint is known at the first poll.
     async fn poll_flight_info(&self, request: Request<FlightDescriptor>) -> Reply<PollInfo> {
         self.in_session("PollFlightInfo", request, async |caller, descriptor| {
-            let info = Some(self.flight_info(caller, descriptor).await?);
+            let info = Some(self.flight_info(caller, descriptor, false).await?);
             Ok(PollInfo { info, progress: Some(1.0), ..PollInfo::default() })
         })
         .await

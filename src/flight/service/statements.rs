@@ -9,7 +9,6 @@ use arrow::ipc::reader::StreamReader;
 use arrow_flight::sql::Command;
 use arrow_flight::{FlightDescriptor, FlightEndpoint, FlightInfo};
 use bytes::Bytes;
-use crc32c::crc32c;
 use futures::stream::{self, StreamExt};
 use tonic::Status;
 
@@ -32,7 +31,7 @@ impl Service {
         let Prepared { is_command, parameters: types, schema, plan } =
             self.engine.prepare(&request).await?;
         let parameters =
-            types.advertised().zip(1..).map(|(t, n)| Field::new(format!("${n}"), t, true));
+            types.advertised().enumerate().map(|(at, own)| Field::new(types.name(at), own, true));
         let parameter_schema = schema_bytes(&Schema::new(parameters.collect::<Vec<_>>()))?;
         // Where there are no columns, or none are known yet, zero bytes would crash ODBC.
         let schema = schema.unwrap_or_else(|| Arc::new(Schema::empty()));
@@ -48,14 +47,17 @@ impl Service {
         &self,
         caller: &Caller,
         descriptor: FlightDescriptor,
+        wants_note: bool,
     ) -> Result<FlightInfo, Status> {
-        let (mut ticket, mut plan) = (Ticket::new(caller), None);
+        let (mut ticket, mut plan) =
+            (Ticket::new(caller, self.engine.dialect(&caller.session)), None::<Plan>);
         let command = decode_command(&descriptor.cmd)?;
         let schema = if let Some(schema) = metadata::schema(&command)? {
             ticket.command = Some(descriptor.cmd.clone());
             schema
         } else {
             let (request, parameters, prepared_plan) = self.statement(caller, &command)?;
+            let request = Request { wants_note, ..request };
             let planned = match prepared_plan.filter(|plan| plan.is_fresh(&caller.session.settings))
             {
                 Some(fresh) => Planned::Query(Box::new(fresh)),
@@ -76,8 +78,10 @@ impl Service {
                 }
             }
         };
-        let info = FlightInfo { schema: schema_bytes(&schema)?, ..FlightInfo::new() };
-        ticket.schema_checksum = crc32c(&info.schema);
+        let app_metadata =
+            plan.as_ref().and_then(|own| own.note.clone()).unwrap_or_default().into();
+        let info = FlightInfo { schema: schema_bytes(&schema)?, app_metadata, ..FlightInfo::new() };
+        ticket.schema_checksum = ticket.checksum(&info.schema);
         let ticket = arrow_flight::Ticket::new(self.tickets.issue(&ticket, plan));
         Ok(info
             .with_descriptor(descriptor)
@@ -109,7 +113,7 @@ impl Service {
         if let Some(command) = &ticket.command {
             return metadata::rows(
                 &self.engine,
-                caller.session.with(ticket.settings()),
+                caller.session.with(ticket.settings()?),
                 decode_command(command)?,
             );
         }
@@ -152,7 +156,7 @@ impl Service {
                 "this replica has not reached the ticket's state of the catalog; try again"
             );
         }
-        let mut request = self.engine.request(&caller.session.with(ticket.settings()), sql)?;
+        let mut request = self.engine.request(&caller.session.with(ticket.settings()?), sql)?;
         if let Some(stream) = &ticket.parameters {
             let types = self.engine.prepare(&request).await?.parameters;
             for batch in StreamReader::try_new(Cursor::new(stream), None)? {
@@ -162,7 +166,7 @@ impl Service {
         let Planned::Query(plan) = self.engine.plan(&request).await? else {
             bail!(Invalid, "the ticket holds no query");
         };
-        if crc32c(&schema_bytes(&result_schema(&plan.schema))?) != ticket.schema_checksum {
+        if ticket.checksum(&schema_bytes(&result_schema(&plan.schema))?) != ticket.schema_checksum {
             bail!(
                 Changed,
                 "the query's columns have changed since its ticket was issued; run it again"
