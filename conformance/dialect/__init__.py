@@ -1,0 +1,1 @@
+"""DuckDB's SQL, compared with DuckDB itself."""
