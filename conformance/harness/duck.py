@@ -10,13 +10,17 @@ def connect(*extensions: str) -> duckdb.DuckDBPyConnection:
     """Returns an in-memory connection with DuckLake and the named extensions loaded."""
     con = duckdb.connect(config={"autoinstall_known_extensions": False})
     for name in ("ducklake", *extensions):
-        spec = importlib.util.find_spec(f"duckdb_extension_{name}")
-        if spec is None or not spec.submodule_search_locations:
-            raise SystemExit(f"no {name} extension: pip install -r conformance/requirements.txt")
-        package = Path(spec.submodule_search_locations[0])
-        con.execute(f"LOAD {quote(next(package.rglob(f'{name}.duckdb_extension')))}")
+        load(con, name)
     con.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
     return con
+
+
+def load(con: duckdb.DuckDBPyConnection, name: str) -> None:
+    spec = importlib.util.find_spec(f"duckdb_extension_{name}")
+    if spec is None or not spec.submodule_search_locations:
+        raise SystemExit(f"no {name} extension: pip install -r conformance/requirements.txt")
+    package = Path(spec.submodule_search_locations[0])
+    con.execute(f"LOAD {quote(next(package.rglob(f'{name}.duckdb_extension')))}")
 
 
 def sqlite_lake(directory: Path, options: str = "") -> duckdb.DuckDBPyConnection:
