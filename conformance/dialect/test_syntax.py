@@ -1,0 +1,187 @@
+"""DuckDB's syntax and its meanings, typed and as a view, each against DuckDB itself."""
+
+import duckdb
+import pytest
+
+from harness.served_lake import Lake
+
+from .answers import Failure, Outcome, compare
+from .sessions import sessions_on
+
+SETUP = """
+    CREATE TABLE t (id INT, k VARCHAR, n SMALLINT, d DECIMAL(9,2), ts TIMESTAMP, l INT[],
+                    s STRUCT(a INT, b VARCHAR), m MAP(VARCHAR, INT), j JSON);
+    INSERT INTO t VALUES
+        (1, 'a', 7, 1.25, '2024-03-09 23:30', [1, 2, 3], (1, 'x'), MAP {'Up': 1},
+         '{"userId": 5, "l": [1, "2"]}'),
+        (2, 'b', -7, 2.50, '2024-03-10 07:30', [], (2, NULL), MAP {}, '{"userId": null}'),
+        (3, 'a', 0, 10.05, '2024-11-03 05:30', [NULL, 5], NULL, NULL, '[1, {"a": 2.50}]'),
+        (4, NULL, NULL, NULL, NULL, NULL, (NULL, 'y'), MAP {'up': 2}, NULL),
+        (5, 'b', 7, 0.35, '2024-03-20 12:00', [1, NULL], (5, 'x'), MAP {'Up': NULL}, '"text"');
+    CREATE TABLE u AS SELECT * FROM (VALUES (0, 'a', 10), (2, 'a', 20), (3, 'b', 30)) v(id, k, top);
+    CREATE SCHEMA sales;
+    CREATE MACRO rate(part, whole := 4) AS part / whole;
+    CREATE MACRO add(a, b) AS a - b;
+    CREATE MACRO sales.label(x) AS 'at ' || x, (x, y) AS rate(x, whole := y)::VARCHAR;
+    CREATE MACRO top_of(key) AS (SELECT max(top) FROM u WHERE id = key);
+    CREATE MACRO total(x) AS sum(x) // 2;
+    CREATE MACRO below(bound) AS TABLE SELECT id, n / 2 AS half FROM t WHERE id < bound;
+"""
+
+
+def selecting(*expressions):
+    return [f"SELECT id, {expression} AS v FROM t" for expression in expressions]
+
+
+# These mean the same under both dialects.
+IN_BOTH = [
+    "FROM t WHERE id > 3",
+    "FROM u SELECT top WHERE k = 'a'",
+    "WITH w AS (FROM u) FROM w ORDER BY id LIMIT 1",
+    "SELECT top, user FROM (SELECT top, k AS user FROM u) sample",
+    *selecting("n // 2", "-id ^ 2", "2 ** id ** 2", "if(n > 0, 'up', 'down')", "k ^@ 'a'", "~n"),
+    *selecting("k.upper()", "k[1]", "(k || 'xyz')[2:]", "l[:2]", "2 IN l", "k GLOB '[a-c]'"),
+    *selecting("ts + id * INTERVAL 1 DAY", "ts - INTERVAL (id) HOUR", "strftime(ts, '%d %b')"),
+    *selecting("j->'userId'", "j->>'$.l[1]'", "j.userId", "j.l[0]", "j[1].a", "to_json({'j': j})"),
+    *selecting("json_object('k', k, 'j', j)", "list_transform(l, x -> x + id)"),
+    *selecting("list_filter(l, lambda x, i: i > 1)", "[x * 2 FOR x IN l IF x > 1]"),
+    *selecting("list_reduce(l, (a, b) -> a + b, 0)", "list_apply([s], x -> x.b)", "[s][1].a"),
+    *selecting("rate(id)", "rate(id, whole := 8)", "sales.label(ts)", "sales.label(id, 2)"),
+    *selecting("top_of(id)", "lake.main.rate(n)"),
+    "SELECT total(id) AS v FROM t",
+    "FROM below(3)",
+    "SELECT k, count_if(n > 0) a, arg_max(id, d) b, list(id ORDER BY d) c FROM t GROUP BY k",
+    "SELECT mode(n) AS a, histogram(k) AS b, quantile_disc(id, [0.25, 0.5]) AS c FROM t",
+    "SELECT s.* FROM t",
+    "SELECT * RENAME (top AS best) FROM u",
+    "SELECT max(COLUMNS('^(id|n)$')) FROM t",
+    "SELECT COLUMNS(* EXCLUDE (k)) FROM u WHERE COLUMNS(['id', 'top']) > 0",
+    "SELECT COLUMNS(c -> c LIKE '_') FROM u",
+    "SELECT id, x FROM t, unnest(l) e(x)",
+    "SELECT id, x FROM t LEFT JOIN LATERAL (SELECT unnest(l) AS x) e ON true",
+    "SELECT id, x, i FROM t CROSS JOIN unnest(l) WITH ORDINALITY e(x, i) WHERE i > 1",
+    "SELECT t.id, half FROM t, LATERAL (SELECT n + 1 AS half) e",
+    "SELECT id FROM t SEMI JOIN u USING (id)",
+    "SELECT id FROM t ANTI JOIN u ON t.id = u.id",
+    "SELECT t.id, top FROM t ASOF JOIN u ON t.k = u.k AND t.id >= u.id",
+    "SELECT t.id, top FROM t ASOF LEFT JOIN u ON t.k = u.k AND t.id > u.id",
+    "SELECT id, t.k, top FROM t FULL JOIN u USING (id)",
+    "SELECT k FROM t EXCEPT ALL SELECT k FROM u",
+    "SELECT k FROM t INTERSECT ALL SELECT k FROM u",
+    "PIVOT t ON k IN ('a', 'b') USING sum(d) GROUP BY n",
+    "PIVOT u ON k IN ('a' AS first, 'b') USING sum(top) AS total, max(top) AS most",
+    "FROM u PIVOT (sum(top) FOR k IN ('a', 'b') GROUP BY id)",
+    "UNPIVOT (SELECT id, n, d FROM t) ON n, d INTO NAME what VALUE amount",
+    "FROM (SELECT id, n, d FROM t) UNPIVOT INCLUDE NULLS (amount FOR what IN (n, d))",
+    "SELECT count(*) AS n FROM (FROM t USING SAMPLE 3)",
+    "SELECT count(*) AS n FROM t TABLESAMPLE reservoir(2 ROWS) REPEATABLE (7)",
+    "SELECT count(*) AS n FROM t USING SAMPLE 100% (bernoulli)",
+    "SELECT id, count(*) OVER (ORDER BY ts RANGE INTERVAL (9 + 1) HOUR PRECEDING) AS v FROM t",
+]
+# A view cannot hold these.
+ONLY_TYPED = [
+    "PIVOT t ON k USING count(*) GROUP BY n",
+    "WITH w AS (FROM u) PIVOT w ON k, id USING sum(top)",
+    "SELECT column_name, min, max, count, null_percentage FROM (SUMMARIZE SELECT id, k, d FROM t)",
+]
+IN_DUCKDB = [
+    *selecting(
+        "n / 2", "n / 0", "n % 0", "d / 3", "k LIKE 'a\\'", "k || '_' LIKE '_!_' ESCAPE '!'"
+    ),
+    *selecting("'abc' ~ k", "k SIMILAR TO 'a|c'", "'12.0'::INT + id", "TRY_CAST(k AS INT)"),
+    *selecting("TRY_CAST(n * 100 AS TINYINT)", "ts::VARCHAR", "(d * 1e20)::VARCHAR", "l::VARCHAR"),
+    *selecting("s::VARCHAR", "m::VARCHAR", "length(l)", "sha256(k)", "l < [1, 2]", "add(id, 1)"),
+    *selecting("hour(ts - TIMESTAMP '2024-03-01')", "id + 1 || 'x'", "1 | id << 1", "m['Up']"),
+    *selecting("j.userId::INT", "'[1, null]'::JSON::INT[]", "'{a: 1}'::STRUCT(a INT, B TEXT)"),
+    *selecting(
+        "2 = ANY(l)", "ts::DATE + id", "0.5::VARCHAR", "1.5::DECIMAL", "substr('hello', -id)"
+    ),
+    *selecting("ts AT TIME ZONE 'America/New_York'", "CASE WHEN n THEN d ELSE id END"),
+    "SELECT to_days(id) + TIMESTAMP '2024-1-1' a, to_days(id) + TIMESTAMPTZ '2024-1-1' b FROM t",
+    *selecting("TIMESTAMPTZ '2025-03-31' + (to_months(-id) + to_days(-2))"),
+    "SELECT id FROM t ORDER BY l DESC, id LIMIT 2",
+    "SELECT min(l) AS a, max(s) AS b, sum(n > 0) AS c, median(d) AS e, avg(ts) AS f FROM t",
+    "SELECT percentile_cont(0.3) WITHIN GROUP (ORDER BY id DESC) AS v FROM t",
+    "SELECT id FROM t UNION ALL SELECT ts::VARCHAR FROM t",
+    "FROM (VALUES (1, 0.5), (2, sqrt(2)))",
+    "SELECT range FROM range(3)",
+    "SELECT * FROM generate_series(DATE '2024-01-30', DATE '2024-04-01', INTERVAL 1 MONTH)",
+    "SELECT id, i FROM t, range(id) r(i)",
+    "WITH RECURSIVE r(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < 4) "
+    "SELECT n / 2 FROM r",
+    "SELECT k, grouping(k) AS g, sum(id) / 2 AS v FROM t GROUP BY ROLLUP (k)",
+    "SELECT id FROM t WHERE id - 1 IN (SELECT count(*) FROM u WHERE u.k = t.k)",
+]
+DESCRIBING = [
+    "DESCRIBE t",
+    "DESCRIBE SELECT n / 2 AS half, l, s FROM t",
+    "SELECT column_name FROM (DESCRIBE u)",
+]
+IN_ZONES = selecting(
+    "(ts::TIMESTAMPTZ)::VARCHAR",
+    "ts::TIMESTAMPTZ + INTERVAL 1 DAY",
+    "date_trunc('day', timezone('UTC', ts))",
+    "hour(timezone('UTC', ts))",
+    "timezone('UTC', ts)::DATE",
+    "timezone('UTC', ts) > '2024-03-10 03:00'",
+)
+VIEWS = {sql: f"v{index}" for index, sql in enumerate([*IN_BOTH, *IN_DUCKDB, *IN_ZONES])}
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    lake = Lake(tmp_path_factory.mktemp("syntax"))
+    lake.run(SETUP, "BEGIN", *(f"CREATE VIEW {v} AS {sql}" for sql, v in VIEWS.items()), "COMMIT")
+    with sessions_on(lake) as sessions:
+        yield lake.con, sessions
+
+
+def assert_agrees(con, session, sql):
+    compared = compare(con, session, sql)
+    assert compared.outcome is Outcome.AGREES, str(compared)
+    assert not isinstance(compared.theirs, Failure), str(compared)
+
+
+@pytest.mark.parametrize("sql", [*IN_BOTH, *ONLY_TYPED, *IN_DUCKDB, *DESCRIBING])
+def test_under_duckdb(served, sql):
+    assert_agrees(served[0], served[1].typed, sql)
+
+
+@pytest.mark.parametrize("sql", [*IN_BOTH, *ONLY_TYPED[:2]])
+def test_under_datafusion(served, sql):
+    assert_agrees(served[0], served[1].default, sql)
+
+
+@pytest.mark.parametrize("sql", [*IN_BOTH, *IN_DUCKDB])
+def test_as_a_view_under_datafusion(served, sql):
+    assert_agrees(served[0], served[1].default, f"SELECT * FROM {VIEWS[sql]}")
+
+
+@pytest.mark.parametrize(
+    "sql", [sql for sql in IN_BOTH + ONLY_TYPED if "PIVOT" in sql or "COLUMNS" in sql]
+)
+def test_the_labels_that_syntax_makes(served, sql):
+    con, sessions = served
+    assert sessions.typed.query(sql).column_names == con.sql(sql).columns
+
+
+@pytest.mark.parametrize("sql", [*IN_ZONES, *(f"FROM {VIEWS[sql]}" for sql in IN_ZONES)])
+def test_in_a_time_zone(served, sql):
+    with served[0].cursor() as con, served[1].typed.server.session() as session:
+        con.execute("USE lake; SET TimeZone = 'America/New_York'")
+        session.query("SET TimeZone = 'america/new_york'")
+        assert_agrees(con, session, sql)
+
+
+def test_each_word_that_duckdb_takes_as_a_name_is_one(served):
+    con, sessions = served
+    refused = []
+    for (word,) in con.execute("SELECT keyword_name FROM duckdb_keywords()").fetchall():
+        sql = f"SELECT {word}, {word}.{word} + 1 FROM (SELECT 1 AS {word}) {word} WHERE {word} = 1"
+        try:
+            con.execute(sql)
+        except duckdb.ParserException:
+            continue
+        if compare(con, sessions.typed, sql).outcome is not Outcome.AGREES:
+            refused.append(word)
+    assert refused == []
