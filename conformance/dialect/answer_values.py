@@ -91,7 +91,9 @@ def same(theirs: Value, ours: Value) -> bool:
         return theirs.kind == ours.kind and named_alike and same_row(theirs.parts, ours.parts)
     if isinstance(theirs, float) and isinstance(ours, int | float | Decimal):
         both_nan = math.isnan(theirs) and math.isnan(ours)
-        return both_nan or math.isclose(theirs, ours, rel_tol=TOLERANCE)
+        # Where terms near 1 cancel, what is left has their rounding errors.
+        noise = 1e-15 if theirs and ours else 0
+        return both_nan or math.isclose(theirs, ours, rel_tol=TOLERANCE, abs_tol=noise)
     if isinstance(theirs, Decimal) and isinstance(ours, float):
         return theirs in (ours, Decimal(repr(ours)))
     return theirs == ours
