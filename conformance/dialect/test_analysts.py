@@ -6,7 +6,13 @@ from .analyst_checks import comparisons, lake_in
 from .answers import Failure, Outcome
 from .mismatch import mismatch
 
-REFUSED: set[str] = set()
+REFUSED = {
+    # A correlated subquery with LIMIT.
+    "airline_facts_by_subquery",
+    "two_biggest_bookings_of_gold_customers",
+    # json_each over a column.
+    "device_attributes",
+}
 """The queries and views that DuckDB answers and the server does not."""
 
 
