@@ -61,7 +61,7 @@ use crate::sql::bind::time_travel::snapshot_of;
 use crate::sql::context::{QueryContext, Rights, ServerContext, SessionList, SnapshotRef};
 use crate::sql::optimize::{Effort, Planners};
 use crate::sql::parse::write::Write;
-use crate::sql::parse::{Command, Parsed, Statement, parse};
+use crate::sql::parse::{Command, Parsed, Statement, parse, starts_as_write};
 use crate::sql::session::{Dialect, Session};
 use crate::txn::Committer;
 use auditing::{Audited, Ending};
@@ -375,8 +375,9 @@ impl Engine {
         request: &Request,
         takes_query: bool,
     ) -> Result<Planned> {
-        if let Some(insert) = self.short_insert(request) {
-            let writing = self.write(self.audited(request)?, Arc::new(insert), None);
+        // A job for parsing alone would be a large part of a small write.
+        if self.options.committer.is_some() && starts_as_write(&request.sql) {
+            let writing = self.write(self.audited(request)?, None, None);
             return Box::pin(writing).await.map(Planned::Done);
         }
         let planning = self.planning(
@@ -405,7 +406,7 @@ impl Engine {
         match planning.await? {
             Next::Return(planned) => Ok(planned),
             Next::Write(request, write) => {
-                Box::pin(self.write(request, write, None)).await.map(Planned::Done)
+                Box::pin(self.write(request, Some(write), None)).await.map(Planned::Done)
             }
             Next::End { request, commits, begins_next } => {
                 if commits {

@@ -18,8 +18,6 @@ use crate::sql::session::{Session, Settings};
 use crate::sql::system::batch_of;
 use crate::sql::workspace::Transaction;
 
-const SHORT_INSERT_BYTES: usize = 1024;
-
 /// What a statement that is not a query has done.
 pub struct Done {
     /// Those that the session should have from now on.
@@ -58,7 +56,7 @@ impl Engine {
             ingest.schema.iter().chain([&ingest.table]).map(|own| crate::types::quote_name(own));
         let request = self
             .request(session, &format!("-- ingest into {}", name.collect::<Vec<_>>().join(".")))?;
-        self.write(self.audited(&request)?, Arc::new(ingest.into()), Some(rows)).await
+        self.write(self.audited(&request)?, Some(Arc::new(ingest.into())), Some(rows)).await
     }
 
     /// For a write that [`Self::prepare`] has parsed. `rows` stand for the request's parameters.
@@ -68,7 +66,7 @@ impl Engine {
         write: Arc<Write>,
         rows: Option<Input>,
     ) -> Result<Done> {
-        self.write(self.audited(request)?, write, rows).await
+        self.write(self.audited(request)?, Some(write), rows).await
     }
 
     /// For the protocol's own way to end a transaction, which the audit log has as the statement.
@@ -116,18 +114,11 @@ impl Engine {
         if is_possible { parsed } else { Err(refusal) }
     }
 
-    /// To parse one takes less time than to hand it to a job. One that has an error goes the long way.
-    pub(super) fn short_insert(&self, request: &Request) -> Option<Write> {
-        let is_due = self.options.committer.is_some()
-            && request.sql.len() <= SHORT_INSERT_BYTES
-            && request.sql.trim_start().get(..6)?.eq_ignore_ascii_case("insert");
-        is_due.then(|| Write::parse(&request.sql, self.dialect(&request.session)).ok())?
-    }
-
+    /// With no `write`, the job parses the request first.
     pub(super) async fn write(
         self: &Arc<Self>,
         request: Request,
-        write: Arc<Write>,
+        write: Option<Arc<Write>>,
         input: Option<Input>,
     ) -> Result<Done> {
         let session = request.session.clone();
@@ -139,8 +130,15 @@ impl Engine {
         let (job, _) = job.inspect_err(|error| drop(running.end(Some(error))))?;
         let (engine, progress, has_committed) =
             (self.clone(), running.clone(), Arc::new(AtomicBool::new(false)));
-        let (flag, is_call) = (has_committed.clone(), matches!(write.action, Action::Call(_)));
+        let flag = has_committed.clone();
+        let is_call = write.as_ref().is_some_and(|own| matches!(own.action, Action::Call(_)));
         let writing = async move |budget: Budget| {
+            let write = match write {
+                Some(parsed) => parsed,
+                None => {
+                    budget.run(async { engine.parse_write(&request, read_only()) }).await?.into()
+                }
+            };
             if engine.options.committer.is_none()
                 && !write.makes_temporary()
                 && !request.session.workspace.has_own_rows()

@@ -34,6 +34,7 @@ pub use limits::{MAX_DEPTH, MAX_EXPRESSIONS, MAX_JOINED, check_size};
 pub use nodes::{call, cast};
 pub use script::{is_complete, place_of, split_script};
 pub use statement::{Command, Parsed, Statement, parse, parse_query};
+pub use writes::starts_as_write;
 
 use datafusion::sql::sqlparser::ast::{DataType, ObjectName};
 use datafusion::sql::sqlparser::parser::Parser;

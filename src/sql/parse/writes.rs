@@ -21,6 +21,16 @@ const WRITERS: [&str; 9] = [
     "set_option",
 ];
 
+/// True only of a write, though not of every one, and never of a `CALL`. It looks at the first word alone.
+pub fn starts_as_write(sql: &str) -> bool {
+    let first = sql.trim_ascii_start().as_bytes();
+    let is_first = |word: &str| {
+        first.get(..word.len()).is_some_and(|own| own.eq_ignore_ascii_case(word.as_bytes()))
+            && first.get(word.len()).is_some_and(u8::is_ascii_whitespace)
+    };
+    FIRST_WORDS.split(' ').any(|word| word != "call" && is_first(word))
+}
+
 pub fn is_write(tokens: &[TokenWithSpan]) -> bool {
     let tokens = &tokens[tokens.iter().take_while(|own| own.token == Token::SemiColon).count()..];
     match tokens {
