@@ -21,6 +21,8 @@ use crate::format::{Change, envelope, system};
 pub(super) const KEPT_COMMITS: u64 = 1024;
 /// How many commits a new reader may have to replay from the log, a request each.
 const LOGGED_COMMITS: u64 = 32;
+/// The same in a directory, where a read costs far less than the files that end the log do.
+const LOGGED_LOCAL_COMMITS: u64 = 128;
 /// Past this many blocks of ids, a commit record names all rows that share a first id instead.
 const MAX_TOUCHED_BLOCKS: usize = 128;
 /// Past this many prefixes, a commit record names whole tables instead.
@@ -38,6 +40,7 @@ pub enum WriteMode {
 pub struct Writer {
     db: Db,
     mode: WriteMode,
+    logged_commits: u64,
     hot: HotKey,
     epoch: u64,
     /// SlateDB's own, which also counts the writers that never commit.
@@ -60,7 +63,9 @@ impl Writer {
         let stored = db.get(system::HOT_KEY).await?;
         let hot: HotKey = stored.and_then(|v| system::decode_message(&v).ok()).unwrap_or_default();
         let store_epoch = db.manifest().writer_epoch();
-        Ok(Self { db, mode, epoch: hot.writer_epoch + 1, store_epoch, hot })
+        let logged_commits =
+            if location.is_directory() { LOGGED_LOCAL_COMMITS } else { LOGGED_COMMITS };
+        Ok(Self { db, mode, logged_commits, epoch: hot.writer_epoch + 1, store_epoch, hot })
     }
 
     /// The hot key of the last commit.
@@ -107,7 +112,7 @@ impl Writer {
         }
         let written = self.db.write(batch).await?;
         let is_logged =
-            self.mode == WriteMode::Live && !hot.generation.is_multiple_of(LOGGED_COMMITS);
+            self.mode == WriteMode::Live && !hot.generation.is_multiple_of(self.logged_commits);
         self.flush(if is_logged { FlushType::Wal } else { FlushType::MemTable }).await?;
         written.await_durable().await?;
         self.hot = hot;
