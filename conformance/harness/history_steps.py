@@ -48,6 +48,7 @@ class Steps:
         self.next_id = 0
         self.dropped = ["c0"]
         self.has_id_buckets = False
+        self.has_text_partitions = False
         self.vectors = rng.random() < 0.25
 
     def opening(self) -> Sql:
@@ -250,6 +251,8 @@ class Steps:
         chosen = self.rng.sample(keys, min(len(keys), self.rng.randint(1, 2)))
         self.layout[table]["partition"] = [name for name, _ in chosen]
         self.has_id_buckets |= keys[0] in chosen
+        kinds = self.columns(table)
+        self.has_text_partitions |= any(str(kinds.get(own)) == "VARCHAR" for own, _ in chosen)
         yield f"ALTER TABLE {table} SET PARTITIONED BY ({', '.join(key for _, key in chosen)})"
 
     def sort(self, table: str) -> Sql:

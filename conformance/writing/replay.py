@@ -59,6 +59,7 @@ class Script:
                 done = [sql for sql in history.statements[start:] if not sql.startswith("--")]
                 self.steps.append(Step(kind, done, max(history.states), dict(history.current)))
             self.has_vectors = history.steps.vectors
+            self.has_text_partitions = history.steps.has_text_partitions
             self.has_widened = history.kinds["widen"] > 0
             self.has_buckets = any("bucket(" in sql for sql in history.statements)
 

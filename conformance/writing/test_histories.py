@@ -108,9 +108,13 @@ def answer_in_original(replay, sql):
 
 
 def wrong_in_duckdb(replay, con, wanted):
+    # Within one transaction, DuckDB does not look up its snapshot for each statement.
+    con.begin()
     for sql, expected in wanted:
         if (found := answer_of(con, sql)) == expected:
             continue
+        con.rollback()
+        con.begin()
         if found == answer_in_original(replay, sql):
             how = found.partition("\n")[0] if isinstance(found, str) else "other rows"
             warnings.warn(f"DuckDB is as wrong on its own lake: {sql}: {how}", stacklevel=1)
@@ -119,6 +123,7 @@ def wrong_in_duckdb(replay, con, wanted):
         else:
             missing, extra = list(expected.rows - found.rows), list(found.rows - expected.rows)
             yield f"DuckDB: {sql}\n{found.columns}\nmissing {missing[:3]}\nextra {extra[:3]}"
+    con.rollback()
 
 
 def write_on_top(replay):
@@ -131,7 +136,13 @@ def write_on_top(replay):
             f"UPDATE {table} SET id = -1 - id WHERE id < 0",
         ):
             patiently(lambda sql=sql: replay.run_in_duckdb([sql]))
-    for call in "flush_inlined_data", "merge_adjacent_files", "rewrite_data_files":
+    calls = ["flush_inlined_data", "merge_adjacent_files", "rewrite_data_files"]
+    if replay.lake.kind == "postgres" and replay.script.has_text_partitions:
+        # DuckDB's flush can delete the wrong rows there, whoever wrote them: see test_maintenance.
+        replay.hand_to_lakeflight()
+        replay.lake.execute(f"CALL ducklake_{calls.pop(0)}('lake')")
+        replay.hand_to_duckdb()
+    for call in calls:
         patiently(lambda call=call: replay.run_in_duckdb([f"CALL ducklake_{call}('lake')"]))
     for table, contents in tables.items():
         yield f"SELECT * FROM {table}", contents

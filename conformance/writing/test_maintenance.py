@@ -309,3 +309,14 @@ def test_a_commit_message_ends_with_the_call_that_it_signs(new_lake):
     lake.execute("INSERT INTO t VALUES (2)")
     messages = "SELECT commit_message FROM snapshots() WHERE snapshot_id > 1 ORDER BY snapshot_id"
     assert lake.sql.rows(messages) == [(None,), ("tidy",), (None,)]
+
+
+@pytest.mark.parametrize(("is_ours", "left"), [(True, [0]), (False, [0, 1])])
+def test_only_duckdbs_flush_on_postgres_loses_a_delete_in_a_text_partition(new_lake, is_ours, left):
+    lake = new_lake("postgres")
+    with lake.duckdb() as con:
+        con.execute("""
+            CREATE TABLE t (id INT, word VARCHAR); ALTER TABLE t SET PARTITIONED BY (word);
+            INSERT INTO t VALUES (0, 'é'), (1, 'é'); DELETE FROM t WHERE id = 1""")
+        (lake.execute if is_ours else con.execute)("CALL ducklake_flush_inlined_data('lake')")
+        assert con.execute("SELECT list(id ORDER BY id) FROM t").fetchall() == [(left,)]
