@@ -11,7 +11,9 @@ SOURCE = Path(__file__).parent.parent / "src"
 LAYERS = {
     (): "error metering secrets types format store source catalog txn lake access sql engine "
     "sync admin flight web cli fuzz",
-    ("sql",): "thread_safe rewrite correlation workspace session trail context parse resolve "
+    (
+        "sql",
+    ): "thread_safe wrapper rewrite correlation workspace session trail context parse resolve "
     "functions upstream system coerce bind analyze optimize",
 }
 

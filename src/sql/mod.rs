@@ -23,3 +23,4 @@ pub mod thread_safe;
 pub mod trail;
 mod upstream;
 pub mod workspace;
+mod wrapper;

@@ -4,14 +4,12 @@
 //! to be larger than `orders`, and hashes all of those. Here a join keeps as much of its larger table as filters have left of
 //! the smaller. DataFusion's rule still decides: it is only shown these sizes.
 
-use std::fmt;
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::stats::Precision;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{JoinType, Result, Statistics};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::Operator;
 use datafusion::physical_expr::expressions::{
     BinaryExpr, InListExpr, IsNotNullExpr, IsNullExpr, LikeExpr, NotExpr,
@@ -21,12 +19,9 @@ use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
-use datafusion::physical_plan::{
-    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
-    StatisticsArgs, StatisticsContext,
-};
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr, StatisticsArgs, StatisticsContext};
 
-use crate::error::error;
+use crate::sql::wrapper::{Role, Wrapper, wrapped};
 
 const VARIABLE_WIDTH_BYTES: usize = 32;
 const ROWS_PER_GROUP: f64 = 4.0;
@@ -35,16 +30,13 @@ const ROWS_PER_GROUP: f64 = 4.0;
 #[derive(Debug)]
 pub struct SelectJoins;
 
+/// What a join's input is said to have. Its wrapper is gone again before the plan runs.
 #[derive(Clone, Copy, Debug)]
 struct Size {
     rows: f64,
     /// How many there would be with no filter and no join.
     unfiltered: f64,
 }
-
-/// Its input, said to have that size. It is gone again before the plan runs.
-#[derive(Debug)]
-struct SizedExec(Arc<dyn ExecutionPlan>, Size);
 
 impl PhysicalOptimizerRule for SelectJoins {
     fn name(&self) -> &str {
@@ -58,7 +50,7 @@ impl PhysicalOptimizerRule for SelectJoins {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let with_size = |input: Arc<dyn ExecutionPlan>| {
             Ok(match size_of(&input) {
-                Some(size) => Transformed::yes(Arc::new(SizedExec(input, size)) as _),
+                Some(size) => Transformed::yes(wrapped(input, size)),
                 None => Transformed::no(input),
             })
         };
@@ -72,8 +64,8 @@ impl PhysicalOptimizerRule for SelectJoins {
         let selected = JoinSelection::new().optimize(sized?.data, options)?;
         let bare = |own: Arc<dyn ExecutionPlan>| {
             Ok(own
-                .downcast_ref::<SizedExec>()
-                .map_or(Transformed::no(own.clone()), |own| Transformed::yes(own.0.clone())))
+                .downcast_ref::<Wrapper<Size>>()
+                .map_or(Transformed::no(own.clone()), |own| Transformed::yes(own.input.clone())))
         };
         Ok(selected.transform_up(bare)?.data)
     }
@@ -90,8 +82,8 @@ fn size_of(plan: &Arc<dyn ExecutionPlan>) -> Option<Size> {
         statistics.num_rows.get_value().map(|&own| own as f64)
     };
     let whole = |rows| Size { rows, unfiltered: rows };
-    if let Some(known) = plan.downcast_ref::<SizedExec>() {
-        return Some(known.1);
+    if let Some(known) = plan.downcast_ref::<Wrapper<Size>>() {
+        return Some(known.role);
     } else if let Some(join) = plan.downcast_ref::<HashJoinExec>() {
         return Some(joined(join.join_type, size_of(&join.left)?, size_of(&join.right)?));
     }
@@ -155,69 +147,20 @@ fn share_kept(test: &dyn PhysicalExpr) -> f64 {
     }
 }
 
-impl DisplayAs for SizedExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+impl Role for Size {
+    const NAME: &str = "SizedExec";
 
-impl ExecutionPlan for SizedExec {
-    fn name(&self) -> &str {
-        "SizedExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.0.properties()
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.0]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        mut children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self(
-            children.pop().ok_or_else(|| error!(Internal, "a step has lost its input"))?,
-            self.1,
-        )))
-    }
-
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream> {
-        self.0.execute(partition, context)
-    }
-
-    fn child_stats_requests(&self, _: Option<usize>) -> Vec<ChildStats> {
-        vec![ChildStats::Skip]
-    }
-
-    fn statistics_from_inputs(
-        &self,
-        _: &[Arc<Statistics>],
-        _: &StatisticsArgs,
-    ) -> Result<Arc<Statistics>> {
-        let (schema, rows) = (self.schema(), self.1.rows.ceil() as usize);
+    fn statistics(&self, input: &dyn ExecutionPlan) -> Option<Statistics> {
+        let (schema, rows) = (input.schema(), self.rows.ceil() as usize);
         let width: usize = schema
             .fields()
             .iter()
             .map(|own| own.data_type().primitive_width().unwrap_or(VARIABLE_WIDTH_BYTES))
             .sum();
-        Ok(Arc::new(Statistics {
+        Some(Statistics {
             num_rows: Precision::Inexact(rows),
             total_byte_size: Precision::Inexact(rows.saturating_mul(width)),
             ..Statistics::new_unknown(&schema)
-        }))
+        })
     }
 }

@@ -2,7 +2,6 @@
 //!
 //! DataFusion yields only as it reads its sources, and a join can run for hours on one batch.
 
-use std::fmt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -10,9 +9,10 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateInputMode};
 use datafusion::physical_plan::joins::{
     AsOfJoinExec, CrossJoinExec, HashJoinExec, NestedLoopJoinExec, PiecewiseMergeJoinExec,
@@ -20,12 +20,11 @@ use datafusion::physical_plan::joins::{
 };
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::unnest::UnnestExec;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, PhysicalExpr, PlanProperties,
-};
 use futures::FutureExt;
 use futures::stream::{self, Stream, StreamExt, TryStreamExt};
 use tokio::task::{consume_budget, yield_now};
+
+use crate::sql::wrapper::{Role, wrapped};
 
 const FIRST_SLICE_ROWS: usize = 64;
 const MAX_SLICE_ROWS: usize = 4096;
@@ -37,11 +36,8 @@ const SLICE_TIME: Duration = Duration::from_millis(5);
 pub struct YieldAroundJoins;
 
 /// Yields once it has a batch. `CooperativeExec` asks first, so a chain of 128 would never read one.
-#[derive(Debug)]
-struct YieldExec(Arc<dyn ExecutionPlan>, When);
-
 #[derive(Clone, Copy, Debug)]
-enum When {
+enum Yield {
     Always,
     Sometimes,
     /// After slices that are as small as it takes for the step above to finish each quickly.
@@ -60,28 +56,28 @@ impl PhysicalOptimizerRule for YieldAroundJoins {
         plan: Arc<dyn ExecutionPlan>,
         _: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let wrapped = plan.transform_up(|node| {
+        let yielding = plan.transform_up(|node| {
             // Either may give no rows at all for a batch that it compares with a whole table.
             let inputs = match node.downcast_ref::<HashJoinExec>() {
-                Some(join) if join.filter.is_some() => [None, Some(When::Paced)],
-                _ if node.is::<NestedLoopJoinExec>() => [Some(When::Always), Some(When::Paced)],
-                _ if node.downcast_ref().is_some_and(groups_by_views) => [Some(When::Wide), None],
+                Some(join) if join.filter.is_some() => [None, Some(Yield::Paced)],
+                _ if node.is::<NestedLoopJoinExec>() => [Some(Yield::Always), Some(Yield::Paced)],
+                _ if node.downcast_ref().is_some_and(groups_by_views) => [Some(Yield::Wide), None],
                 _ => [None; 2],
             };
             let mut inputs = inputs.into_iter();
             let wrap = |input| {
                 Ok(match inputs.next().flatten() {
-                    Some(when) => Transformed::yes(Arc::new(YieldExec(input, when)) as _),
+                    Some(when) => Transformed::yes(wrapped(input, when)),
                     None => Transformed::no(input),
                 })
             };
             let node = node.map_children(wrap)?;
             Ok(match multiplies_rows(node.data.as_ref()) {
-                true => Transformed::yes(Arc::new(YieldExec(node.data, When::Sometimes)) as _),
+                true => Transformed::yes(wrapped(node.data, Yield::Sometimes)),
                 false => node,
             })
         });
-        Ok(wrapped?.data)
+        Ok(yielding?.data)
     }
 
     fn schema_check(&self) -> bool {
@@ -106,52 +102,18 @@ fn multiplies_rows(node: &dyn ExecutionPlan) -> bool {
         || node.is::<UnnestExec>()
 }
 
-impl DisplayAs for YieldExec {
-    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.name())
-    }
-}
+impl Role for Yield {
+    const NAME: &str = "YieldExec";
 
-impl ExecutionPlan for YieldExec {
-    fn name(&self) -> &str {
-        "YieldExec"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.0.properties()
-    }
-
-    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        vec![&self.0]
-    }
-
-    fn apply_expressions(
-        &self,
-        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
-    ) -> Result<TreeNodeRecursion> {
-        Ok(TreeNodeRecursion::Continue)
-    }
-
-    fn with_new_children(
-        self: Arc<Self>,
-        mut children: Vec<Arc<dyn ExecutionPlan>>,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self(children.pop().unwrap_or_else(|| self.0.clone()), self.1)))
-    }
-
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> Result<SendableRecordBatchStream> {
-        let batches = self.0.execute(partition, context)?;
-        let batches = match self.1 {
-            When::Always => batches.then(|batch| yield_now().map(|()| batch)).boxed(),
-            When::Sometimes => batches.then(|batch| consume_budget().map(|()| batch)).boxed(),
-            When::Wide => batches.map_ok(narrow_slices).try_flatten().boxed(),
-            When::Paced => paced(batches).boxed(),
+    fn pass_on(&self, batches: SendableRecordBatchStream) -> SendableRecordBatchStream {
+        let schema = batches.schema();
+        let batches = match self {
+            Self::Always => batches.then(|batch| yield_now().map(|()| batch)).boxed(),
+            Self::Sometimes => batches.then(|batch| consume_budget().map(|()| batch)).boxed(),
+            Self::Wide => batches.map_ok(narrow_slices).try_flatten().boxed(),
+            Self::Paced => paced(batches).boxed(),
         };
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        Box::pin(RecordBatchStreamAdapter::new(schema, batches))
     }
 }
 
