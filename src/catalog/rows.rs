@@ -1,7 +1,6 @@
 //! MVCC visibility, and row-at-a-time access for code that builds descriptions from the catalog.
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
-use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 
 use super::batch::batch_of_records;
@@ -9,6 +8,7 @@ use crate::error::{Result, error};
 use crate::format::Record;
 use crate::format::fields::Kind;
 use crate::format::tables::Table;
+use crate::types::kernels::within;
 
 pub fn is_versioned(table: &Table) -> bool {
     table.position("end_snapshot").is_some()
@@ -18,13 +18,7 @@ pub fn is_versioned(table: &Table) -> bool {
 pub fn visibility(table: &Table, rows: &RecordBatch, snapshot: i64) -> BooleanArray {
     let at_or_before = |name| {
         let bounds = column(table, rows, name).as_primitive::<Int64Type>();
-        let values = bounds.values();
-        // At the newest snapshot all are, which the signs of the differences tell far sooner than comparisons do.
-        let signs = values.iter().fold(snapshot, |signs, own| signs | snapshot.wrapping_sub(*own));
-        let reached = match signs >= 0 {
-            true => BooleanBuffer::new_set(values.len()),
-            false => BooleanBuffer::collect_bool(values.len(), |i| values[i] <= snapshot),
-        };
+        let reached = within(bounds.values(), i64::MIN..=snapshot);
         bounds.nulls().map_or(reached.clone(), |valid| &reached & valid.inner())
     };
     BooleanArray::from(&at_or_before("begin_snapshot") & &!&at_or_before("end_snapshot"))

@@ -9,6 +9,7 @@ pub mod calendar;
 mod cast;
 pub mod column;
 pub mod json;
+pub mod kernels;
 mod lake_type;
 pub mod literal;
 mod names;

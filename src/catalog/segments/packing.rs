@@ -16,6 +16,7 @@ use crate::catalog::batch::nulls;
 use crate::error::{Result, bail, error};
 use crate::format::proto::segments::Chunk;
 use crate::types::UTC;
+use crate::types::kernels::vectorized;
 
 pub enum Packed {
     Nulls,
@@ -168,12 +169,13 @@ impl Ints {
             (&self.offsets[rows.start * self.width..rows.end * self.width], self.base);
         macro_rules! extend {
             ($narrow:ty) => {
-                wide.extend(
-                    bytes
-                        .as_chunks()
-                        .0
-                        .iter()
-                        .map(|own| base.wrapping_add(<$narrow>::from_le_bytes(*own).into())),
+                vectorized(
+                    #[inline(always)]
+                    || {
+                        let widen =
+                            |own: &_| base.wrapping_add(<$narrow>::from_le_bytes(*own).into());
+                        wide.extend(bytes.as_chunks().0.iter().map(widen))
+                    },
                 )
             };
         }

@@ -9,7 +9,7 @@ use arrow::array::{
     Array, AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, RecordBatch, RecordBatchOptions,
 };
 use arrow::buffer::BooleanBuffer;
-use arrow::compute::{SortOptions, filter_record_batch};
+use arrow::compute::SortOptions;
 use arrow::datatypes::{Int64Type, Schema, SchemaRef};
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
@@ -27,8 +27,8 @@ use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder}
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use futures::stream::{self, BoxStream, StreamExt, TryStreamExt};
 
+use super::filtering::{filtered, matching};
 use super::key_ranges::KeyPlan;
-use super::matching;
 use super::subtotals::Runs;
 use crate::access::Grants;
 use crate::catalog::segments::Projection;
@@ -172,12 +172,12 @@ impl RowSelector {
         }
         for filter in &self.risky {
             if let Some(mask) = &mask {
-                rows = filter_record_batch(&rows, mask)?;
+                rows = filtered(&rows, mask)?;
             }
             mask = Some(matching(filter.as_ref(), &rows)?);
         }
         let rows = rows.project(&(0..self.outputs).collect::<Vec<_>>())?;
-        Ok(mask.map_or(Ok(rows.clone()), |mask| filter_record_batch(&rows, &mask))?)
+        mask.map_or(Ok(rows.clone()), |mask| filtered(&rows, &mask))
     }
 }
 

@@ -9,6 +9,7 @@ mod catalog_table;
 pub mod catalog_views;
 pub mod column_stats;
 mod computed;
+mod filtering;
 mod in_context;
 mod key_ranges;
 mod lake_table;
@@ -20,6 +21,7 @@ pub mod subtotals;
 pub use catalog_scan::CatalogScan;
 pub use catalog_table::{CatalogTable, cannot_fail};
 pub use computed::ComputedTable;
+pub use filtering::matching;
 pub use in_context::{Snapshots, in_context};
 pub use lake_table::{LakeTableProvider, Rows};
 pub use reports::{Report, ReportTable};
@@ -27,7 +29,7 @@ pub use sealed::{SealedTable, without_cause};
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::{Field, Schema};
 use datafusion::catalog::{MemTable, Session, TableProvider};
 use datafusion::common::DFSchema;
@@ -60,16 +62,6 @@ pub fn compile(
     let (properties, context) = (session.execution_props(), PhysicalPlanningContext::default());
     let compiled = create_physical_expr(&unnormalize_col(filter), &schema, properties, &context)?;
     Ok(super::functions::with_quick_likes(compiled)?.data)
-}
-
-/// The rows for which `filter` is true, with no NULLs.
-pub fn matching(filter: &dyn PhysicalExpr, rows: &RecordBatch) -> Result<BooleanArray> {
-    let verdicts = filter.evaluate(rows)?.into_array(rows.num_rows())?;
-    let verdicts = crate::types::checked_cast(&verdicts, &arrow::datatypes::DataType::Boolean)?;
-    Ok(match verdicts.null_count() {
-        0 => verdicts.as_boolean().clone(),
-        _ => arrow::compute::prep_null_mask_filter(verdicts.as_boolean()),
-    })
 }
 
 /// A subquery's value is not known until the query runs.

@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt8Array};
-use arrow::compute::{prep_null_mask_filter, take};
+use arrow::array::{Array, ArrayRef, RecordBatch, UInt8Array};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, Schema};
-use datafusion::common::cast::as_boolean_array;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Result, ScalarValue};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_expr::expressions::{CaseExpr, Literal};
+
+use crate::sql::system::matching;
+use crate::types::kernels::vectorized;
 
 /// Past this, DataFusion is the quicker, as it tests each condition only on the rows that are left.
 const MAX_BRANCHES: usize = 16;
@@ -81,17 +83,19 @@ impl Choice {
     fn positions(&self, rows: &RecordBatch) -> Result<Vec<u8>> {
         let mut positions = vec![self.conditions.len() as u8; rows.num_rows()];
         for (position, condition) in self.conditions.iter().enumerate().rev() {
-            let mut holds = condition.evaluate(rows)?.into_array_of_size(rows.num_rows())?;
-            if as_boolean_array(&holds)?.null_count() > 0 {
-                holds = Arc::new(prep_null_mask_filter(holds.as_boolean()));
-            }
-            let words = holds.as_boolean().values().bit_chunks();
-            for (chunk, word) in positions.chunks_mut(64).zip(words.iter_padded()) {
-                for (bit, own) in chunk.iter_mut().enumerate() {
-                    let mask = 0_u8.wrapping_sub((word >> bit) as u8 & 1);
-                    *own = (position as u8 & mask) | (*own & !mask);
-                }
-            }
+            let holds = matching(condition.as_ref(), rows)?;
+            let words = holds.values().bit_chunks();
+            vectorized(
+                #[inline(always)]
+                || {
+                    for (chunk, word) in positions.chunks_mut(64).zip(words.iter_padded()) {
+                        for (bit, own) in chunk.iter_mut().enumerate() {
+                            let mask = 0_u8.wrapping_sub((word >> bit) as u8 & 1);
+                            *own = (position as u8 & mask) | (*own & !mask);
+                        }
+                    }
+                },
+            );
         }
         Ok(positions)
     }
