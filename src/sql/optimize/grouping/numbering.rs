@@ -1,13 +1,15 @@
 //! Gives each distinct key a number, from 0 in the order of their first rows.
 //!
 //! DataFusion's hash tables hold the keys, and decide which are equal. Before them lies a table of **slots**, in which two rows
-//! meet only if their keys are surely equal: an integer's slot is its distance from the least. Only a slot's first row is hashed.
+//! meet only if their keys are surely equal: an integer's slot is its distance from the least. Only a slot's first row is hashed,
+//! and not even that while every key so far has a slot.
 
+use std::iter::repeat_n;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, UInt64Array};
-use arrow::compute::{cast, max, min, take};
+use arrow::array::{Array, ArrayRef, AsArray, StringArray, UInt32Array, UInt64Array};
+use arrow::compute::{cast, concat, max, min, take};
 use arrow::datatypes::{DataType, Field, FieldRef, Int64Type, Schema, UInt64Type};
 use datafusion::common::Result;
 use datafusion::logical_expr::EmitTo;
@@ -15,6 +17,7 @@ use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group
 use datafusion::physical_plan::aggregates::order::GroupClustering;
 
 use super::choice::Values;
+use crate::types::kernels::extremes;
 
 const MAX_SLOTS: usize = 1 << 20;
 /// How many texts of one batch can have a slot at a time, as a power of two.
@@ -32,12 +35,21 @@ pub struct Groups {
 
 struct Numbering {
     keys: Box<dyn GroupValues>,
+    /// While every key has a slot: the keys, by number. `keys` is then empty.
+    unhashed: Option<Vec<ArrayRef>>,
+    count: usize,
     slots: Vec<u32>,
     /// The integers that have slots, after the one for NULL. For pairs, its end is how many share a first number.
     window: Range<i128>,
     resting_batches: usize,
     /// Of the last batch's rows.
     numbers: Vec<usize>,
+}
+
+/// Whether its values are integers underneath.
+pub fn has_positions(key: &DataType) -> bool {
+    use DataType::{Boolean, Date32, Int8, Int16, Int32, Int64, Timestamp};
+    matches!(key, Boolean | Date32 | Int8 | Int16 | Int32 | Int64 | Timestamp(..))
 }
 
 impl Groups {
@@ -57,11 +69,14 @@ impl Groups {
             pair.number_pairs(whole, column)?;
             whole = pair;
         }
-        Ok((&whole.numbers, whole.keys.len()))
+        Ok((&whole.numbers, whole.count))
     }
 
     pub fn size(&self) -> usize {
-        let size = |own: &Numbering| own.keys.size() + size_of_val(&own.slots[..]);
+        let size = |own: &Numbering| {
+            let unhashed = own.unhashed.as_ref().map_or(0, |_| own.count * size_of::<u64>());
+            own.keys.size() + unhashed + size_of_val(&own.slots[..])
+        };
         self.columns.iter().chain(&self.pairs).map(size).sum()
     }
 
@@ -69,7 +84,10 @@ impl Groups {
     pub fn into_keys(mut self) -> Result<Vec<ArrayRef>> {
         let (mut columns, mut wanted) = (Vec::new(), None::<UInt32Array>);
         let wanted_of = |own: &mut Numbering, wanted: Option<&UInt32Array>| -> Result<ArrayRef> {
-            let all = own.keys.emit(EmitTo::All)?.remove(0);
+            let all = match &own.unhashed {
+                Some(parts) => concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<_>>())?,
+                None => own.keys.emit(EmitTo::All)?.remove(0),
+            };
             Ok(wanted.map_or(Ok(all.clone()), |wanted| take(&all, wanted, None))?)
         };
         for (pair, column) in self.pairs.iter_mut().zip(&mut self.columns[1..]).rev() {
@@ -88,24 +106,33 @@ impl Numbering {
     fn new(data_type: &DataType) -> Result<Self> {
         let schema = Schema::new(vec![Field::new("", data_type.clone(), true)]);
         let keys = new_group_values(schema.into(), &GroupClustering::None)?;
-        Ok(Self { keys, slots: Vec::new(), window: 0..0, resting_batches: 0, numbers: Vec::new() })
+        Ok(Self {
+            keys,
+            unhashed: Some(Vec::new()),
+            count: 0,
+            slots: Vec::new(),
+            window: 0..0,
+            resting_batches: 0,
+            numbers: Vec::new(),
+        })
     }
 
     fn number(&mut self, values: Values) -> Result<()> {
-        use DataType::{Boolean, Date32, Int8, Int16, Int32, Int64, Timestamp, Utf8View};
         match values {
             Values::Chosen { constants, positions } => {
-                self.empty_slots(constants.len());
+                self.empty_slots(constants.len())?;
                 self.through_slots(positions.iter().map(|&own| own.into()), |rows| {
                     let chosen = rows.unary::<_, UInt64Type>(|row| positions[row as usize].into());
                     Ok(take(&constants, &chosen, None)?)
                 })
             }
             Values::Plain(array) => match array.data_type() {
-                Boolean | Date32 | Int8 | Int16 | Int32 | Int64 | Timestamp(..) => {
-                    self.number_integers(array)
+                own if has_positions(own) => self.number_integers(array),
+                DataType::Utf8View => self.number_texts(array),
+                DataType::Utf8 if is_constant(array.as_string()) => {
+                    self.empty_slots(1)?;
+                    self.through_slots(repeat_n(0, array.len()), |_| Ok(array.slice(0, 1)))
                 }
-                Utf8View => self.number_texts(array),
                 _ => self.hash_all(array),
             },
         }
@@ -114,10 +141,14 @@ impl Numbering {
     fn number_integers(&mut self, array: ArrayRef) -> Result<()> {
         let integers = cast(&array, &DataType::Int64)?;
         let integers = integers.as_primitive::<Int64Type>();
-        let Some((least, greatest)) = min(integers).zip(max(integers)) else {
+        let ends = match integers.null_count() {
+            0 => extremes(integers.values()),
+            _ => min(integers).zip(max(integers)),
+        };
+        let Some((least, greatest)) = ends else {
             return self.hash_all(array);
         };
-        if !self.make_room(least.into()..i128::from(greatest) + 1, array.len()) {
+        if !self.make_room(least.into()..i128::from(greatest) + 1, array.len())? {
             return self.hash_all(array);
         }
         let start = self.window.start as i64;
@@ -130,10 +161,10 @@ impl Numbering {
     }
 
     /// False if the values lie too far apart for slots.
-    fn make_room(&mut self, values: Range<i128>, rows: usize) -> bool {
+    fn make_room(&mut self, values: Range<i128>, rows: usize) -> Result<bool> {
         let (old, width) = (self.window.clone(), |own: &Range<i128>| own.end - own.start);
         if old.start <= values.start && values.end <= old.end {
-            return true;
+            return Ok(true);
         }
         let both = match old.is_empty() {
             true => values.clone(),
@@ -143,15 +174,18 @@ impl Numbering {
         let (wanted, margin) = match width(&both) * 2 < MAX_SLOTS as i128 {
             true => (both.clone(), width(&both) / 2),
             false if width(&values) < 4 * rows as i128 => (values, 0),
-            false => return false,
+            false => return Ok(false),
         };
         self.window = (wanted.start - margin).max(i64::MIN.into())..wanted.end + margin;
         let kept = std::mem::replace(&mut self.slots, vec![0; width(&self.window) as usize + 1]);
         if !old.is_empty() && self.window.start <= old.start && old.end <= self.window.end {
             let first = (old.start - self.window.start) as usize + 1;
             self.slots[first..][..kept.len() - 1].copy_from_slice(&kept[1..]);
+            self.slots[0] = kept[0];
+        } else if !old.is_empty() {
+            self.start_hashing()?;
         }
-        true
+        Ok(true)
     }
 
     /// Within one array, two texts with the same view are equal. Short ones always have that, and long ones do if
@@ -172,7 +206,7 @@ impl Numbering {
             }
             entry.1
         };
-        self.empty_slots(array.len() + 1);
+        self.empty_slots(array.len() + 1)?;
         let views = texts.views().iter();
         let keys_at = |rows: &UInt32Array| Ok(take(&array, rows, None)?);
         match texts.nulls().filter(|own| own.null_count() > 0) {
@@ -189,7 +223,7 @@ impl Numbering {
     }
 
     fn number_pairs(&mut self, first: &Self, second: &Self) -> Result<()> {
-        let [height, width] = [first, second].map(|own| own.keys.len().next_power_of_two());
+        let [height, width] = [first, second].map(|own| own.count.next_power_of_two());
         let pair = |row: usize| ((first.numbers[row] as u64) << 32) | second.numbers[row] as u64;
         if height * width > MAX_SLOTS {
             self.slots = Vec::new();
@@ -197,8 +231,11 @@ impl Numbering {
             return self.hash_all(Arc::new(pairs));
         }
         if self.window.end != width as i128 {
-            self.window.end = width as i128;
-            self.slots.clear();
+            let old_width = std::mem::replace(&mut self.window.end, width as i128).max(1) as usize;
+            let kept = std::mem::replace(&mut self.slots, vec![0; height * width]);
+            for (row, old) in self.slots.chunks_mut(width).zip(kept.chunks(old_width)) {
+                row[..old_width].copy_from_slice(old);
+            }
         }
         self.slots.resize(height * width, 0);
         let slots = first.numbers.iter().zip(&second.numbers).map(|(a, b)| a * width + b);
@@ -207,14 +244,24 @@ impl Numbering {
         })
     }
 
-    fn empty_slots(&mut self, count: usize) {
+    fn empty_slots(&mut self, count: usize) -> Result<()> {
         self.window = 0..0;
         self.slots.clear();
         self.slots.resize(count, 0);
+        self.start_hashing()
+    }
+
+    /// For when a key is about to have no slot.
+    fn start_hashing(&mut self) -> Result<()> {
+        let mut parts = self.unhashed.take().into_iter().flatten();
+        parts.try_for_each(|own| self.keys.intern(&[own], &mut Vec::new()))
     }
 
     fn hash_all(&mut self, keys: ArrayRef) -> Result<()> {
-        self.keys.intern(&[keys], &mut self.numbers)
+        self.start_hashing()?;
+        self.keys.intern(&[keys], &mut self.numbers)?;
+        self.count = self.keys.len();
+        Ok(())
     }
 
     /// `slots` has each row's, and `keys_at` gives the keys of some rows.
@@ -224,10 +271,11 @@ impl Numbering {
         keys_at: impl FnOnce(&UInt32Array) -> Result<ArrayRef>,
     ) -> Result<()> {
         let (table, mut new_rows, mut new_slots) = (&mut self.slots[..], Vec::new(), Vec::new());
+        let first = if self.unhashed.is_some() { self.count as u32 } else { PENDING };
         self.numbers.clear();
         self.numbers.extend(slots.enumerate().map(|(row, slot)| {
             if table[slot] == 0 {
-                table[slot] = PENDING + new_rows.len() as u32 + 1;
+                table[slot] = first + new_rows.len() as u32 + 1;
                 new_rows.push(row as u32);
                 new_slots.push(slot);
             }
@@ -236,8 +284,14 @@ impl Numbering {
         if new_rows.is_empty() {
             return Ok(());
         }
-        let mut new_numbers = Vec::new();
-        self.keys.intern(&[keys_at(&new_rows.into())?], &mut new_numbers)?;
+        let (new_keys, mut new_numbers) = (keys_at(&new_rows.into())?, Vec::new());
+        if let Some(parts) = &mut self.unhashed {
+            self.count += new_keys.len();
+            parts.push(new_keys);
+            return Ok(());
+        }
+        self.keys.intern(&[new_keys], &mut new_numbers)?;
+        self.count = self.keys.len();
         for (slot, number) in new_slots.into_iter().zip(&new_numbers) {
             table[slot] = *number as u32 + 1;
         }
@@ -247,6 +301,17 @@ impl Numbering {
         }
         Ok(())
     }
+}
+
+/// Whether all rows have one text, as those of one partition or one format do.
+fn is_constant(texts: &StringArray) -> bool {
+    let (ends, Some(Some(first))) = (texts.value_offsets(), texts.iter().next()) else {
+        return false;
+    };
+    let bytes = &texts.value_data()[ends[0] as usize..ends[texts.len()] as usize];
+    texts.null_count() == 0
+        && bytes[first.len()..] == bytes[..bytes.len() - first.len()]
+        && ends.array_windows().fold(true, |same, [a, b]| same & (b - a == first.len() as i32))
 }
 
 #[cfg(test)]
@@ -272,6 +337,22 @@ mod tests {
             let row = (prop::option::of(integer), text, prop::option::of(0..3_i64));
             prop::collection::vec(row, 1..200)
         })
+    }
+
+    #[test]
+    fn texts_are_constant_only_if_their_ends_agree_too() {
+        let cases: [(&[Option<&str>], bool); 6] = [
+            (&[Some("ab"), Some("ab"), Some("ab")], true),
+            (&[Some(""), Some("")], true),
+            (&[Some("ab"), Some("a"), Some("bab")], false),
+            (&[Some("ab"), Some("ab"), Some("ba")], false),
+            (&[Some(""), Some("a")], false),
+            (&[Some(""), None], false),
+        ];
+        for (texts, expected) in cases {
+            let with_another: StringArray = [Some("x")].iter().chain(texts).copied().collect();
+            assert_eq!(is_constant(&with_another.slice(1, texts.len())), expected, "{texts:?}");
+        }
     }
 
     proptest! {
