@@ -97,6 +97,10 @@ IN_BOTH = [
     *selecting("string_agg(k, '-' ORDER BY n, id DESC) OVER (ORDER BY id ROWS 2 PRECEDING)"),
     *selecting("first_value(id ORDER BY d DESC) OVER ()", "list(DISTINCT k ORDER BY k) OVER ()"),
     "WITH a AS MATERIALIZED (FROM u), b AS NOT MATERIALIZED (FROM a) FROM b",
+    "WITH r AS (SELECT random() AS x) SELECT a.x = b.x AS v FROM r a, r b",
+    "WITH r AS (SELECT uuid() x), s AS (FROM r) SELECT count(*) AS n FROM (FROM s UNION FROM s)",
+    "WITH r AS (SELECT uuid() x) FROM (WITH s AS (FROM r) SELECT a.x = b.x AS v FROM s a, s b)",
+    "WITH s AS (FROM range(999) USING SAMPLE 5) SELECT count(*) AS n FROM s JOIN s b USING (range)",
     "SELECT * LIKE '%d' FROM t",
     "SELECT id, * NOT ILIKE '_D' FROM u",
     "SELECT coalesce(*COLUMNS(['n', 'id'])) AS v FROM t",
@@ -260,6 +264,15 @@ def test_in_a_time_zone(served, sql):
         con.execute("USE lake; SET TimeZone = 'America/New_York'")
         session.query("SET TimeZone = 'america/new_york'")
         assert_agrees(con, session, sql)
+
+
+def test_a_with_query_draws_once_from_a_view(tmp_path):
+    lake = Lake(tmp_path)
+    lake.run("CREATE VIEW drawn AS SELECT random() AS x FROM range(5)")
+    with lake.serve() as reader:
+        assert_agrees(
+            lake.con, reader, "WITH r AS (FROM drawn) SELECT count(*) FROM r JOIN r b USING (x)"
+        )
 
 
 def test_each_word_that_duckdb_takes_as_a_name_is_one(served):

@@ -12,7 +12,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use futures::stream::{StreamExt, TryStreamExt};
 use roaring::RoaringTreemap;
 
-use super::insert::{Defaults, is_volatile, labels, sources};
+use super::insert::{Defaults, labels, sources};
 use super::sink::{Target, in_schema, schema_of};
 use super::work::Work;
 use crate::catalog::PROVISIONAL_IDS;
@@ -148,7 +148,7 @@ pub async fn change(work: &mut Work<'_>, change: &Change) -> Result<i64> {
 async fn check_repeatable(work: &Work<'_>, change: &Change) -> Result<()> {
     if change.clauses.len() > 1 {
         let source = Fragment::compose("{} SELECT * FROM {}", &[&change.with, &change.source])?;
-        if is_volatile(&work.plan(&source).await?)? {
+        if work.plan(&source).await?.is_volatile() {
             bail!(
                 Unsupported,
                 "the source of a MERGE with several clauses cannot be random; put its rows in a temporary table first"

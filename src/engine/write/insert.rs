@@ -7,7 +7,6 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, StringArray, new_null_array};
 use arrow::compute::concat;
 use datafusion::common::ScalarValue;
-use datafusion::common::tree_node::TreeNodeRecursion;
 use futures::stream::{self, StreamExt, TryStreamExt};
 
 use super::sink::{Target, in_schema, schema_of};
@@ -115,16 +114,6 @@ pub fn labels(bound: &Bound) -> Vec<String> {
     bound.columns.iter().map(|own| own.label.clone()).collect()
 }
 
-/// Whether it calls a function such as `random()`.
-pub fn is_volatile(bound: &Bound) -> Result<bool> {
-    let mut found = false;
-    bound.plan.apply_with_subqueries(|step| {
-        found |= step.expressions().iter().any(|own| own.is_volatile());
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    Ok(found)
-}
-
 /// For each of the table's columns: which of the values, that have those labels, it takes.
 pub fn sources(
     target: &Target,
@@ -202,7 +191,7 @@ impl<'a, 'w> Defaults<'a, 'w> {
             let bound = bound.map_err(|error| {
                 error.context(format_args!("the default of column {}", column.name))
             })?;
-            varies = is_volatile(&bound)?;
+            varies = bound.is_volatile();
             let batches: Vec<_> = self.work.rows(&bound).await?.1.try_collect().await?;
             array = concat(&batches.iter().map(|own| own.column(0).as_ref()).collect::<Vec<_>>())?;
         }

@@ -35,7 +35,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field};
 use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::TreeNode;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{ScalarValue, TableReference};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
@@ -109,6 +109,20 @@ pub struct Bound {
 }
 
 impl Bound {
+    /// Whether it calls a function such as `random()`.
+    pub fn is_volatile(&self) -> bool {
+        let ended = self.plan.apply_with_subqueries(|step| {
+            step.apply_expressions(|own| {
+                Ok(if own.is_volatile() {
+                    TreeNodeRecursion::Stop
+                } else {
+                    TreeNodeRecursion::Continue
+                })
+            })
+        });
+        !matches!(ended, Ok(TreeNodeRecursion::Continue))
+    }
+
     /// For a plan whose columns have no other spellings or types than its own.
     fn of(plan: LogicalPlan) -> Self {
         let columns = plan.schema().fields().iter().map(|field| OutputColumn {

@@ -112,6 +112,10 @@ impl Environment for Planning<'_> {
         found.is_some_and(|own| own.signature().volatility == Volatility::Volatile)
     }
 
+    fn is_volatile_table(&self, reference: &TableFactor) -> bool {
+        matches!(self.relations.get(reference), Ok((Ok(bound), _)) if bound.is_volatile())
+    }
+
     fn check_function(&self, name: &str) -> crate::error::Result<()> {
         self.has_unnest.set(self.has_unnest.get() || name == "unnest");
         let registry = self.binder.registry();

@@ -93,7 +93,6 @@ impl VisitorMut for Normalizer {
         ])?;
         check_with_names(query)?;
         collations::in_sort_keys(query);
-        meanings::draw_once(query);
         meanings::sort_within_brackets(query);
         let Some(fetch) = query.fetch.take() else { return ControlFlow::Continue(()) };
         let (offset, has_limit) = match query.limit_clause.take() {

@@ -1,13 +1,6 @@
 //! Rewrites the forms to which DataFusion's planner would quietly give another meaning.
 
-use std::ops::ControlFlow;
-
-use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, CteAsMaterialized, Expr, Query, SetExpr, UnaryOperator, Value,
-    visit_expressions,
-};
-
-const RANDOM_FUNCTIONS: [&str; 3] = ["rand", "random", "uuid"];
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Query, SetExpr, UnaryOperator, Value};
 
 pub fn mend(expr: &mut Expr) {
     let take = |operand: &mut Expr| Box::new(std::mem::replace(operand, Expr::value(Value::Null)));
@@ -27,24 +20,6 @@ pub fn mend(expr: &mut Expr) {
             }
         }
         _ => {}
-    }
-}
-
-/// A `WITH` query that draws random values must give the same rows at each use.
-pub fn draw_once(query: &mut Query) {
-    for named in query.with.iter_mut().flat_map(|with| &mut with.cte_tables) {
-        let draws = visit_expressions(&named.query, |part| match part {
-            Expr::Function(call)
-                if RANDOM_FUNCTIONS
-                    .contains(&call.name.to_string().to_ascii_lowercase().as_str()) =>
-            {
-                ControlFlow::Break(())
-            }
-            _ => ControlFlow::Continue(()),
-        });
-        if draws.is_break() {
-            named.materialized.get_or_insert(CteAsMaterialized::Materialized);
-        }
     }
 }
 

@@ -277,13 +277,8 @@ fn columns_of(scope: Scope, factor: &mut TableFactor) -> Result<TableColumns> {
         }
         TableFactor::Derived { subquery, lateral, .. } => {
             // As in DuckDB, a subquery is lateral if it names a table before it.
-            let earlier: Vec<_> =
-                scope.levels().map(|level| (level, level.is_used.replace(false))).collect();
-            let columns = query(scope, subquery);
-            for (level, was_used) in earlier {
-                *lateral |= level.is_used.get() && level.aliases.is_none();
-                level.is_used.set(level.is_used.get() || was_used);
-            }
+            let (columns, used) = scope.with_used_levels(|| query(scope, subquery));
+            *lateral |= used.iter().any(|level| level.aliases.is_none());
             columns?
         }
         TableFactor::UNNEST { array_exprs, .. } => {
@@ -308,6 +303,7 @@ fn columns_of(scope: Scope, factor: &mut TableFactor) -> Result<TableColumns> {
             columns
         }
         _ => {
+            scope.note_table(factor);
             return scope.environment.table(factor).map_err(|error| match (error.kind, &*factor) {
                 (ErrorKind::NotFound, TableFactor::Table { name, .. }) => {
                     at_place(error, name.span())

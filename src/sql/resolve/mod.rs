@@ -109,7 +109,7 @@ fn query_with_anchor(
         expression::resolve(scope, expr).map(drop)
     })?;
     if let Some(named) = &named {
-        with::drop_unused(named, &mut query.with);
+        with::drop_unused(named, &mut query.with)?;
     }
     Ok(columns)
 }

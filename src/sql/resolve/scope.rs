@@ -24,6 +24,10 @@ pub trait Environment {
     fn is_aggregate(&self, function: &str) -> bool;
     /// Whether two calls with the same arguments can differ.
     fn is_volatile(&self, function: &str) -> bool;
+    /// Whether it is a view that calls such a function.
+    fn is_volatile_table(&self, _reference: &TableFactor) -> bool {
+        false
+    }
     /// Fails if there is no function of that name.
     fn check_function(&self, name: &str) -> Result<()>;
     /// `qualifier` is a schema, the catalog, both, or nothing.
@@ -156,15 +160,18 @@ pub struct WithClause<'a> {
     pub current: Cell<usize>,
     /// In the order in which they were met.
     pub uses: RefCell<Vec<Use>>,
+    /// Whether the current query has named a volatile view.
+    has_volatile_table: Cell<bool>,
     pub outer: Option<&'a WithClause<'a>>,
 }
 
 /// That one of a clause's queries, or its main one, names a query of that clause or an outer one.
-#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Use {
     pub user: usize,
     pub depth: usize,
     pub position: usize,
+    /// More than one where it is named within an inner query that is itself used several times.
+    pub times: usize,
 }
 
 pub struct WithQuery {
@@ -172,6 +179,8 @@ pub struct WithQuery {
     pub planned: String,
     /// `None` until it is in scope. As in DuckDB, an error counts only if the query is used.
     pub columns: RefCell<Option<Result<Arc<[OutputColumn]>>>>,
+    /// Set if it should give each use the same random values, but cannot, as it names a column of an outer query.
+    pub draws_anew: Cell<bool>,
 }
 
 impl<'a> Scope<'a> {
@@ -251,7 +260,7 @@ impl<'a> Scope<'a> {
                 clause.queries.iter().position(|own| own.name.eq_ignore_ascii_case(name))?;
             let found = &clause.queries[position];
             let columns = found.columns.borrow().clone()?;
-            self.with?.note_use(clause.depth, position);
+            self.with?.note_use(clause.depth, position, 1);
             Some((found.planned.as_str(), columns))
         })
     }
@@ -316,6 +325,34 @@ impl<'a> Scope<'a> {
         Traits { depth: own.size.min(MAX_DEPTH / 2), ..own }
     }
 
+    /// Tells the `WITH` queries around it if a table is a volatile view.
+    pub fn note_table(self, reference: &TableFactor) {
+        if self.with.is_some() && self.environment.is_volatile_table(reference) {
+            self.with_clauses().for_each(|own| own.has_volatile_table.set(true));
+        }
+    }
+
+    /// Gives what `resolve` does, and the levels around it in which that found a name.
+    pub fn with_used_levels<T>(self, resolve: impl FnOnce() -> T) -> (T, Vec<&'a Level<'a>>) {
+        let before: Vec<_> = self.levels().map(|own| (own, own.is_used.replace(false))).collect();
+        let resolved = resolve();
+        let used =
+            before.into_iter().filter(|(own, was)| own.is_used.replace(own.is_used.get() || *was));
+        (resolved, used.map(|own| own.0).collect())
+    }
+
+    /// Whether the `WITH` query that has just been resolved calls the likes of `random()`, itself or in a view.
+    pub fn is_volatile(self, query: &Query) -> bool {
+        let visit = |part: &Expr| match part {
+            Expr::Function(call) if self.environment.is_volatile(name_of(call)) => {
+                ControlFlow::Break(())
+            }
+            _ => ControlFlow::Continue(()),
+        };
+        self.with.is_some_and(|own| own.has_volatile_table.take())
+            || visit_expressions(query, visit).is_break()
+    }
+
     fn with_clauses(self) -> impl Iterator<Item = &'a WithClause<'a>> {
         std::iter::successors(self.with, |clause| clause.outer)
     }
@@ -356,19 +393,20 @@ impl<'a> WithClause<'a> {
             } else {
                 name.clone()
             };
-            WithQuery { name, planned, columns: RefCell::default() }
+            WithQuery { name, planned, columns: RefCell::default(), draws_anew: Cell::new(false) }
         });
         Self {
             queries: queries.collect(),
             depth,
             current: Cell::new(0),
             uses: RefCell::default(),
+            has_volatile_table: Cell::new(false),
             outer: scope.with,
         }
     }
 
     /// Records that the current query uses the one at that depth and position.
-    pub fn note_use(&self, depth: usize, position: usize) {
-        self.uses.borrow_mut().push(Use { user: self.current.get(), depth, position });
+    pub fn note_use(&self, depth: usize, position: usize, times: usize) {
+        self.uses.borrow_mut().push(Use { user: self.current.get(), depth, position, times });
     }
 }

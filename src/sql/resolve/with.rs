@@ -1,7 +1,7 @@
 //! `WITH` queries. Each sees those before it, and under `RECURSIVE` also itself.
 
 use datafusion::sql::sqlparser::ast::{
-    Cte, SelectItem, SetExpr, SetOperator, TableWithJoins, With,
+    Cte, CteAsMaterialized, SelectItem, SetExpr, SetOperator, TableWithJoins, With,
 };
 
 use super::query_with_anchor;
@@ -31,14 +31,20 @@ pub fn resolve(scope: Scope, clause: &WithClause, with: &mut With) {
                 publish(Ok(columns.to_vec()));
             }
         };
-        let mut columns = query_with_anchor(scope, &mut named.query, &on_anchor);
+        let (mut columns, outer_levels) =
+            scope.with_used_levels(|| query_with_anchor(scope, &mut named.query, &on_anchor));
+        // Each use must get the same random values. DataFusion writes out a correlated query all the same.
+        if scope.is_volatile(&named.query) {
+            let wish = named.materialized.get_or_insert(CteAsMaterialized::Materialized);
+            own.draws_anew
+                .set(*wish == CteAsMaterialized::Materialized && !outer_levels.is_empty());
+        }
         if may_recurse {
             let position = clause.current.get();
-            let recurses = clause.uses.borrow().contains(&Use {
-                user: position,
-                depth: clause.depth,
-                position,
-            });
+            let is_by_itself = |own: &Use| {
+                (own.user, own.depth, own.position) == (position, clause.depth, position)
+            };
+            let recurses = clause.uses.borrow().iter().any(is_by_itself);
             columns = columns.and_then(|columns| keep_clauses(named, recurses).map(|()| columns));
             if recurses && scope.is_duckdb() {
                 mark_step(named, &own.planned);
@@ -51,21 +57,33 @@ pub fn resolve(scope: Scope, clause: &WithClause, with: &mut With) {
 }
 
 /// Leaves the queries that the main one needs.
-pub fn drop_unused(clause: &WithClause, with: &mut Option<With>) {
-    let mut is_needed = vec![false; clause.queries.len()];
-    is_needed.push(true);
-    for Use { user, depth, position } in clause.uses.take().into_iter().rev() {
+pub fn drop_unused(clause: &WithClause, with: &mut Option<With>) -> Result<()> {
+    // How often each would be written out, up to twice.
+    let mut copies = vec![0; clause.queries.len()];
+    copies.push(1);
+    for Use { user, depth, position, times } in clause.uses.take().into_iter().rev() {
+        let times = (times * copies[user]).min(2);
         match clause.outer {
-            _ if !is_needed[user] => {}
-            Some(outer) if depth < clause.depth => outer.note_use(depth, position),
-            _ => is_needed[position] = true,
+            _ if times == 0 => {}
+            Some(outer) if depth < clause.depth => outer.note_use(depth, position, times),
+            _ if user == position => {}
+            _ => copies[position] = (copies[position] + times).min(2),
         }
     }
+    let mut counted = clause.queries.iter().zip(&copies);
+    if let Some((own, _)) = counted.find(|(own, copies)| **copies > 1 && own.draws_anew.get()) {
+        bail!(
+            Unsupported,
+            "{} draws random values and names a column of an outer query, so it can be used only once",
+            own.name
+        );
+    }
     with.take_if(|with| {
-        let mut verdicts = is_needed.into_iter();
-        with.cte_tables.retain(|_| verdicts.next() == Some(true));
+        let mut copies = copies.into_iter();
+        with.cte_tables.retain(|_| copies.next() > Some(0));
         with.cte_tables.is_empty()
     });
+    Ok(())
 }
 
 /// Of any union under `WITH RECURSIVE`, DataFusion plans the two sides and drops the rest: it gives
