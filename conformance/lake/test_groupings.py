@@ -63,6 +63,29 @@ def test_groups_that_are_passed_on_early(lake, keys, memory):
         assert_agrees(lake, reader, f"SELECT count(*), sum(n * n), sum(n * total) FROM ({groups})")
 
 
+TWICE = "FROM totals a JOIN totals b USING (day)"
+
+
+@pytest.mark.parametrize(
+    ("query", "is_shared"),
+    [
+        ("FROM totals WHERE total = (SELECT max(total) FROM totals)", True),
+        (f"SELECT a.total - b.total, a.day {TWICE} ORDER BY 2 DESC LIMIT 3", True),
+        ("SELECT (SELECT min(total) FROM totals), (SELECT max(total) FROM totals)", True),
+        ("FROM totals a, totals b WHERE a.day = '2026-01-02' AND b.day = '2026-01-03'", False),
+        (
+            "FROM totals UNION ALL SELECT day, sum(id) FROM t AT (VERSION => 1) GROUP BY 1",
+            False,
+        ),
+    ],
+)
+def test_a_repeated_grouping_runs_once(lake, query, is_shared):
+    sql = f"WITH totals AS (SELECT day, sum(id) AS total FROM t GROUP BY 1) {query}"
+    with lake.serve() as reader:
+        assert_agrees(lake, reader, sql)
+        assert ("MaterializedCte" in reader.plan(sql)) == is_shared
+
+
 def test_like(lake):
     with lake.serve() as reader:
         for test in (

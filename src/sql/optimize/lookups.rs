@@ -50,7 +50,10 @@ pub fn is_plain(plan: &LogicalPlan) -> bool {
     matches!(plan.exists(is_other), Ok(false))
 }
 
-fn any_expression(node: &LogicalPlan, test: impl Fn(&Expr) -> Result<bool>) -> Result<bool> {
+pub fn any_expression(
+    node: &LogicalPlan,
+    mut test: impl FnMut(&Expr) -> Result<bool>,
+) -> Result<bool> {
     use TreeNodeRecursion::{Continue, Stop};
     Ok(node.apply_expressions(|expr| Ok(if test(expr)? { Stop } else { Continue }))? == Stop)
 }

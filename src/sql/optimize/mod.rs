@@ -10,6 +10,7 @@ mod grouping;
 mod join_sizes;
 mod likes;
 mod lookups;
+mod repeated_totals;
 mod shared_owners;
 mod spilling;
 mod yielding;
@@ -72,7 +73,7 @@ pub fn optimized(state: &SessionState, analyzed: LogicalPlan) -> Result<LogicalP
         LogicalPlan::Explain(_) => state.optimize(&analyzed)?,
         _ => state.optimizer().optimize(analyzed, state, |_, _| {})?,
     };
-    Ok(hash_null_safe_joins(plan, state)?)
+    Ok(repeated_totals::run_once(hash_null_safe_joins(plan, state)?)?)
 }
 
 /// The physical plan of each optimized one, and the effort to run them with.
