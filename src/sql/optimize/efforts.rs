@@ -62,6 +62,11 @@ impl Planners {
         state
     }
 
+    /// For a plan that outlives its run. A call that is planned in a context holds on to it.
+    pub fn state_without_context(&self, effort: Effort) -> &SessionState {
+        &self.0[effort as usize].0
+    }
+
     pub fn task_context(&self, effort: Effort) -> Arc<TaskContext> {
         self.0[effort as usize].1.clone()
     }

@@ -12,10 +12,12 @@ mod likes;
 mod lookups;
 mod repeated_totals;
 mod shared_owners;
+mod skeleton;
 mod spilling;
 mod yielding;
 
 pub use efforts::{Effort, Planners};
+pub use skeleton::{MAX_VARIANTS, Skeleton};
 
 use std::sync::Arc;
 
