@@ -38,6 +38,9 @@ STATEMENTS = [
     ("SELECT id FROM t ORDER BY 1 LIMIT {}", [1, 2, 3], False),
     ("SELECT big > {} AS above FROM t", [1, 4000000000, 0], False),
     ("SELECT id FROM t WHERE big > -{}", [0, 1, 0, 2], False),
+    ("SELECT id FROM t WHERE big > {0} - 4 AND big <= {0} * 2", [5, 6, 0, 3], True),
+    ("SELECT id FROM t WHERE big = 3000000000 * ({} + 1)", [0, 1, 4, 2], True),
+    ("SELECT id FROM t WHERE big = 3000000000 * ({} % 2)", [0, 1, 4, 3], False),
     ("SELECT id FROM t WHERE word LIKE {}", ["'w1'", "'w%'", "'%2'"], False),
 ]
 
@@ -61,6 +64,14 @@ def test_each_value_gives_its_own_rows(served, template, values, is_shared, dial
             text = f"/* {at} */ {template.format(value)}"
             assert sorted(sql.rows(text)) == sorted(lake.con.execute(text).fetchall()), text
         assert not is_shared or metric(server.metrics_url, HITS) >= before + len(values) - 2
+
+
+def test_arithmetic_in_a_kept_plan_still_fails_on_overflow(served):
+    with served[1].session() as sql:
+        query = "SELECT count(*) FROM t WHERE big < {} * 3000000000000000000".format
+        assert [sql.rows(query(own)) for own in (1, 2, 0)] == [[(6,)], [(6,)], [(0,)]]
+        assert "overflow" in sql.refusal(query(4)).message.lower()
+        assert sql.rows(query(3)) == [(6,)]
 
 
 @pytest.mark.parametrize("source", ["many LEFT JOIN three", "three RIGHT JOIN many"])

@@ -21,7 +21,7 @@ use crate::sql::bind::parameters::MAX_ROWS;
 use crate::sql::bind::{Binder, Bound, Extras};
 use crate::sql::coerce::first_override;
 use crate::sql::context::{QueryContext, Reuse, SnapshotRef};
-use crate::sql::optimize::{Effort, Steps, physical_plans, steps};
+use crate::sql::optimize::{Effort, Steps, physical_plans};
 use crate::sql::parse::{Parsed, Statement};
 use crate::sql::resolve::OutputColumn;
 use crate::sql::session::{Dialect, Session};
@@ -192,8 +192,7 @@ pub async fn kept_plan(engine: &Engine, request: &Request, budget: &Budget) -> O
     let asked = request.asked(&context)?;
     let template = engine.plans.find(&asked)?;
     request.attach(&context, budget);
-    let plan = template.filled(&asked, &context).await.ok()?;
-    let planned = steps(&engine.planners, &context, &[plan], false).await.ok()?;
+    let planned = template.steps(&engine.planners, (&asked, &context), false).await.ok()?;
     if request.audited.is_some() {
         context.trail.lock().add(&template.trail);
         request.audit(&context);
@@ -232,14 +231,14 @@ pub async fn plan_query(
     let (context, dialect) = (binder.context.clone(), engine.dialect(&request.session));
     let planned = match (bound.as_slice(), request.asked(&context)) {
         ([only], Some(asked)) => {
-            let plan = Box::pin(plan_and_keep(
+            let template = Box::pin(plan_and_keep(
                 &engine.plans,
                 (&request.sql, dialect, &asked),
                 &binder,
                 only,
             ))
             .await?;
-            steps(&engine.planners, &context, &[plan], must_spill).await?
+            template.steps(&engine.planners, (&asked, &context), must_spill).await?
         }
         _ => {
             let logical: Vec<_> = bound.iter().map(|own| own.plan.clone()).collect();

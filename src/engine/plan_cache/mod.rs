@@ -1,4 +1,4 @@
-//! Keeps optimized logical plans, so that a statement that comes again is neither parsed nor bound nor optimized.
+//! Keeps optimized plans, so that a statement that comes again is neither parsed nor bound nor optimized.
 //!
 //! A statement's **values** are its literals and its parameters. The first time that a [`Shape`] is seen, its plan is kept for
 //! just those values. When it comes with others, the ones that differ are [opened](holes) if they can be, and one plan then

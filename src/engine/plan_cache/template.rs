@@ -6,11 +6,14 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::logical_expr::LogicalPlan;
 
-use super::{Asked, PlanCache, Slot, holes};
+use super::holes::{Holes, stand_in};
+use super::{Asked, PlanCache, Slot};
 use crate::error::{ErrorKind, Result};
 use crate::sql::bind::{Binder, Bound, Extras};
 use crate::sql::context::{QueryContext, Reuse};
-use crate::sql::optimize::{analyzed, optimized};
+use crate::sql::optimize::{
+    Effort, MAX_VARIANTS, Planners, Skeleton, Steps, analyzed, optimized, steps,
+};
 use crate::sql::parse::shape::with_literals;
 use crate::sql::parse::{Statement, parse};
 use crate::sql::resolve::OutputColumn;
@@ -26,7 +29,8 @@ const PART_BYTES: usize = 160;
 pub struct Template {
     /// Optimized, with holes.
     plan: ThreadSafe<LogicalPlan>,
-    has_holes: bool,
+    holes: Holes,
+    skeleton: ThreadSafe<Option<Skeleton>>,
     pub columns: Arc<[OutputColumn]>,
     pub trail: Trail,
     snapshots: Snapshots,
@@ -40,30 +44,56 @@ impl Template {
         self.rows_at.is_none_or(|own| own == version)
     }
 
-    /// The optimized plan of the statement, ready for `context`.
-    pub async fn filled(&self, asked: &Asked, context: &QueryContext) -> Result<LogicalPlan> {
+    /// The statement's physical plan in `context`, and the effort to run it with.
+    pub async fn steps(
+        &self,
+        planners: &Planners,
+        (asked, context): (&Asked, &Arc<QueryContext>),
+        must_spill: bool,
+    ) -> Result<(Effort, Steps)> {
         self.snapshots.load(context).await?;
-        let plan = LogicalPlan::clone(&self.plan);
-        if self.has_holes { holes::fill(plan, &asked.values) } else { Ok(plan) }
+        let fill = |filter| self.holes.fill_expression(filter, &asked.values);
+        // The whole set of rules decides whether a query fails, and with which error.
+        if let Some(skeleton) = self.skeleton.as_ref().filter(|_| !must_spill)
+            && let Ok(planned) = skeleton.steps(planners, context, fill).await
+        {
+            return Ok(planned);
+        }
+        let plan = self.holes.fill(LogicalPlan::clone(&self.plan), &asked.values)?;
+        Box::pin(steps(planners, context, &[plan], must_spill)).await
     }
 }
 
-/// Optimizes a statement that `binder` has just bound, and keeps what it can of that.
+/// Optimizes a statement that `binder` has just bound, and keeps that if it can.
 pub async fn plan_and_keep(
     cache: &PlanCache,
     (sql, dialect, asked): (&str, Dialect, &Asked),
     binder: &Binder,
     bound: &Bound,
-) -> Result<LogicalPlan> {
+) -> Result<Arc<Template>> {
     let (context, trail) = (&binder.context, binder.context.trail.lock().clone());
     let plan = analyzed(&binder.state, context, bound.plan.clone()).await?;
     if context.session.settings.snapshot.is_some() {
         context.limit_reuse(Reuse::SameRows);
     }
+    let template = |own: LogicalPlan, holes| -> Result<_> {
+        let skeleton = Skeleton::of(&own)?;
+        Ok(Arc::new(Template {
+            bytes: memory(&own)? * if skeleton.is_some() { 1 + MAX_VARIANTS } else { 1 },
+            plan: ThreadSafe::new(own),
+            holes,
+            skeleton: ThreadSafe::new(skeleton),
+            columns: bound.columns.clone(),
+            trail: trail.clone(),
+            snapshots: Snapshots::of(&plan)?,
+            rows_at: (context.reuse() == Reuse::SameRows).then_some(asked.versions.1),
+        }))
+    };
+    let closed = || template(optimized(&binder.state, plan.clone())?, Holes::default());
     if context.reuse() == Reuse::Never {
-        return optimized(&binder.state, plan);
+        return closed();
     }
-    let ([known, wanted], snapshots) = (cache.slots(asked), Snapshots::of(&plan)?);
+    let [known, wanted] = cache.slots(asked);
     let newly_fixed = known
         .iter()
         .zip(&wanted)
@@ -71,26 +101,20 @@ pub async fn plan_and_keep(
     let mut attempts = vec![wanted.clone(), newly_fixed.collect()];
     attempts.dedup();
     for slots in attempts {
-        let has_holes = slots.contains(&Slot::Open);
-        let made = match has_holes {
-            true => {
-                Box::pin(with_holes((sql, dialect, asked), &slots, binder, (bound, &plan))).await
+        let made = if slots.contains(&Slot::Open) {
+            let opening = with_holes((sql, dialect, asked), &slots, binder, (bound, &plan));
+            match Box::pin(opening).await {
+                Ok(Some((own, holes))) => template(own, holes)?,
+                Err(error) if error.kind == ErrorKind::Changed => return Err(error),
+                Ok(None) | Err(_) => continue,
             }
-            false => optimized(&binder.state, plan.clone()).map(Some),
+        } else {
+            closed()?
         };
-        let own = match made {
-            Ok(Some(own)) => own,
-            Err(error) if !has_holes || error.kind == ErrorKind::Changed => return Err(error),
-            Ok(None) | Err(_) => continue,
-        };
-        let rows_at = (context.reuse() == Reuse::SameRows).then_some(asked.versions.1);
-        let (bytes, plan, columns) = (memory(&own)?, ThreadSafe::new(own), bound.columns.clone());
-        let template =
-            Arc::new(Template { plan, has_holes, columns, trail, snapshots, rows_at, bytes });
-        cache.insert(asked, slots, template.clone());
-        return template.filled(asked, context).await;
+        cache.insert(asked, slots, made.clone());
+        return Ok(made);
     }
-    optimized(&binder.state, plan)
+    closed()
 }
 
 /// Plans the statement once more, with stand-ins for the open values, and makes holes of those. `None` unless the real values in
@@ -100,10 +124,10 @@ async fn with_holes(
     slots: &[Slot],
     binder: &Binder,
     (bound, plan): (&Bound, &LogicalPlan),
-) -> Result<Option<LogicalPlan>> {
+) -> Result<Option<(LogicalPlan, Holes)>> {
     let (mut values, mut stand_ins) = (asked.values.clone(), Vec::new());
     for (at, value) in values.iter_mut().enumerate().filter(|(at, _)| slots[*at] == Slot::Open) {
-        let Some(other) = holes::stand_in(value) else { return Ok(None) };
+        let Some(other) = stand_in(value) else { return Ok(None) };
         stand_ins.push((at, other.clone()));
         *value = other;
     }
@@ -116,15 +140,15 @@ async fn with_holes(
     }
     let other = binder.context.apart(binder.plan_statement(*query, Extras::None)).await.0?;
     let other_plan = analyzed(&binder.state, &binder.context, other.plan).await?;
-    let (opened, found) = holes::open(other_plan, &stand_ins)?;
+    let (opened, holes, found) = Holes::open(other_plan, &stand_ins)?;
     let is_same = found.len() == stand_ins.len()
         && other
             .columns
             .iter()
             .map(|own| &own.label)
             .eq(bound.columns.iter().map(|own| &own.label))
-        && holes::fill(opened.clone(), &asked.values)? == holes::open(plan.clone(), &[])?.0;
-    is_same.then(|| optimized(&binder.state, opened)).transpose()
+        && holes.fill(opened.clone(), &asked.values)? == Holes::open(plan.clone(), &[])?.0;
+    is_same.then(|| Ok((optimized(&binder.state, opened)?, holes))).transpose()
 }
 
 /// About how much the plan takes.
