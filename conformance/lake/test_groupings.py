@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from harness.served_lake import Lake
+from harness.served_lake import Lake, metric
 
 COLUMNS = """range AS id, nullif(range * 7919 % 1000 - 500, 3) AS dense,
     (range % 5 - 2) * 4000000000000000000 AS sparse, nullif(range % 7, 2) = 1 AS flag,
@@ -84,6 +84,14 @@ def test_a_repeated_grouping_runs_once(lake, query, is_shared):
     with lake.serve() as reader:
         assert_agrees(lake, reader, sql)
         assert ("MaterializedCte" in reader.plan(sql)) == is_shared
+
+
+def test_shared_groups_are_charged_for_their_own_size(lake):
+    groups = "SELECT id, phrase, word, count(*) AS n FROM t GROUP BY ALL"
+    sql = f"WITH g AS ({groups}) SELECT sum(n) FROM g UNION ALL SELECT max(n) FROM g"
+    with lake.serve("--query-memory", "160MiB") as reader:
+        plan = reader.plan(sql)
+        assert "MaterializedCte" in plan and metric(plan, "spill_count") == 0
 
 
 def test_like(lake):

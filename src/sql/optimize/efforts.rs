@@ -10,6 +10,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 
+use super::compact_results::CompactResults;
 use super::early_totals::EarlyTotals;
 use super::grouping::GroupByPosition;
 use super::join_sizes::SelectJoins;
@@ -87,6 +88,9 @@ fn rules(effort: Effort) -> (Vec<LogicalRule>, Vec<PhysicalRule>) {
         physical_rules.insert(0, Arc::new(SortForJoins));
     }
     physical_rules.push(Arc::new(YieldAroundJoins));
+    if effort != Effort::Lookup {
+        physical_rules.push(Arc::new(CompactResults));
+    }
     if effort == Effort::Heavy {
         physical_rules.push(Arc::new(QuickLikes));
         physical_rules.push(Arc::new(GroupByPosition));

@@ -4,6 +4,7 @@
 //! run: for one core with few rules if it is one of the [`lookups`], and for every core if it reads many rows. [`efforts`]
 //! lists the rules of each effort in order; the other files here are ours.
 
+mod compact_results;
 mod early_totals;
 mod efforts;
 mod grouping;
