@@ -119,8 +119,6 @@ fn session_state(
     options.optimizer.enable_leaf_expression_pushdown = false;
     // A join on integers takes an array for its table if one key in 50 of their range is there: 200 bytes a row at most.
     options.execution.perfect_hash_join_min_key_density = 0.02;
-    // To deal out a few rows among the cores takes longer than to go through them.
-    options.execution.use_row_number_estimates_to_optimize_partitioning = true;
     let reserve = &mut options.execution.sort_spill_reservation_bytes;
     *reserve = (*reserve).min(query_memory / 32);
     if effort != Effort::Heavy {
