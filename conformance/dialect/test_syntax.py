@@ -100,7 +100,7 @@ IN_BOTH = [
     "WITH r AS (SELECT random() AS x) SELECT a.x = b.x AS v FROM r a, r b",
     "WITH r AS (SELECT uuid() x), s AS (FROM r) SELECT count(*) AS n FROM (FROM s UNION FROM s)",
     "WITH r AS (SELECT uuid() x) FROM (WITH s AS (FROM r) SELECT a.x = b.x AS v FROM s a, s b)",
-    "WITH s AS (FROM range(999) USING SAMPLE 5) SELECT count(*) AS n FROM s JOIN s b USING (range)",
+    "WITH s AS (FROM range(999) r(i) USING SAMPLE 5) SELECT count(*) n FROM s JOIN s b USING (i)",
     "SELECT * LIKE '%d' FROM t",
     "SELECT id, * NOT ILIKE '_D' FROM u",
     "SELECT coalesce(*COLUMNS(['n', 'id'])) AS v FROM t",
