@@ -43,11 +43,7 @@ impl Commit<'_, '_> {
     ) -> Result<()> {
         let (id, definition) = self.table(table).await?;
         let found = self.unchanged_files(id, sources).await?;
-        for own in found.ok_or_else(|| changed_rows(&table.name))? {
-            // DuckDB's flush of inlined deletes would put a second delete file beside one that has ended.
-            let delete_file = own.delete_file.iter().filter(|_| own.inlined_deletes.is_empty());
-            delete_file.chain([&own.data]).for_each(|row| self.end(row));
-        }
+        found.ok_or_else(|| changed_rows(&table.name))?.iter().for_each(|own| self.end_file(own));
         for new in files {
             let row = self.file_row(id, definition.partition_id, new);
             self.draft.insert(row);

@@ -112,15 +112,13 @@ impl Commit<'_, '_> {
         }
         let found =
             self.live_files(id, files.iter().map(|own| &own.seen)).await?.ok_or_else(changed)?;
-        for (FileDelete { seen, form }, FileRows { data, delete_file, inlined_deletes }) in
-            files.iter().zip(found)
-        {
+        for (FileDelete { seen, form }, rows) in files.iter().zip(found) {
             let file = self.file_id(seen.id);
             match form {
                 // Deletes of other rows of the file are no conflict.
                 DeleteForm::Inlined(positions) => {
                     let gone: HashSet<_> =
-                        inlined_deletes.iter().filter_map(|own| own.int("row_id")).collect();
+                        rows.inlined_deletes.iter().filter_map(|own| own.int("row_id")).collect();
                     for &position in positions {
                         if gone.contains(&position) {
                             return Err(changed());
@@ -128,13 +126,13 @@ impl Commit<'_, '_> {
                         self.begin(record!(INLINED_DELETE, table_id: id, data_file_id: file, row_id: position));
                     }
                 }
-                _ if inlined_deletes.len() != seen.inlined_deletes => return Err(changed()),
-                DeleteForm::Whole if self.is_own(&data) => self.forget(id, &[file], &[]).await?,
-                DeleteForm::Whole => {
-                    delete_file.iter().chain([&data]).for_each(|own| self.end(own))
+                _ if rows.inlined_deletes.len() != seen.inlined_deletes => return Err(changed()),
+                DeleteForm::Whole if self.is_own(&rows.data) => {
+                    self.forget(id, &[file], &[]).await?
                 }
+                DeleteForm::Whole => self.end_file(&rows),
                 DeleteForm::File(new) => {
-                    match delete_file {
+                    match rows.delete_file {
                         Some(own) if self.is_own(&own) => self.discard(id, vec![own]).await?,
                         other => other.iter().for_each(|own| self.end(own)),
                     }
@@ -145,6 +143,13 @@ impl Commit<'_, '_> {
         }
         self.list(&DELETE_KINDS, id);
         Ok(())
+    }
+
+    /// Its delete file ends too, unless it has inlined deletes. DuckDB's flush of those would put a second delete file beside one
+    /// that has ended, and then read the rows of earlier snapshots twice.
+    pub(super) fn end_file(&mut self, rows: &FileRows) {
+        let delete_file = rows.delete_file.iter().filter(|_| rows.inlined_deletes.is_empty());
+        delete_file.chain([&rows.data]).for_each(|own| self.end(own));
     }
 
     /// The row of each, or `None` if one is not as it was.
