@@ -303,6 +303,9 @@ def test_each_word_that_duckdb_takes_as_a_name_is_one(served):
             ["n + 1", "a", "n", "s", "x.n + Int64(2)", "x.s[b]", "n::text"],
         ),
         ("SELECT * FROM (SELECT count(*), max(s.a) FROM t)", ["count(*)", "max(lake.main.t.s[a])"]),
+        ("SELECT * FROM (SELECT * FROM (SELECT s.a FROM t x))", ["x.s[a]"]),
+        ('SELECT "x.s[a]", a FROM (SELECT s.a FROM t x)', ["x.s[a]", "a"]),
+        ("SELECT * RENAME (a AS c) FROM (SELECT s.a, s.b FROM t x) y(a)", ["c", "x.s[b]"]),
         ('SELECT "sum(x.n)" FROM (SELECT sum(n) FROM (SELECT 1 AS n) x)', ["sum(x.n)"]),
     ],
 )

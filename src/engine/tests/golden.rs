@@ -47,6 +47,7 @@ impl Environment for Tables {
         let column = |&label: &&str| OutputColumn {
             label: label.into(),
             planned: label.to_ascii_lowercase(),
+            field_path: None,
             lake_type: match label {
                 "address" => LakeType::Struct([("City".into(), LakeType::Unknown)].into()),
                 "token" => LakeType::Scalar("uuid".into()),

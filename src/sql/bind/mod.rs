@@ -125,11 +125,9 @@ impl Bound {
 
     /// For a plan whose columns have no other spellings or types than its own.
     fn of(plan: LogicalPlan) -> Self {
-        let columns = plan.schema().fields().iter().map(|field| OutputColumn {
-            label: field.name().clone(),
-            planned: field.name().clone(),
-            lake_type: LakeType::Unknown,
-        });
+        let names = plan.schema().fields().iter().map(|field| field.name());
+        let columns =
+            names.map(|own| OutputColumn::new(own.clone(), own.clone(), LakeType::Unknown));
         Self { columns: columns.collect(), path: Vec::new(), hidden: Vec::new(), plan }
     }
 

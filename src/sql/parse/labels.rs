@@ -24,14 +24,9 @@ pub const BY_PLANNER: char = '[';
 
 pub fn keep_labels(query: &mut Query, dialect: Dialect) {
     if dialect == Dialect::DataFusion {
-        let mut is_leading = true;
-        for item in first_select(&mut query.body).into_iter().flat_map(|own| &mut own.projection) {
-            is_leading &= is_one_column(item);
-            if is_leading {
-                name_by_text(item, |expr| Ident::with_quote(KEEPS_CASE, expr.to_string()));
-            } else if let SelectItem::UnnamedExpr(Expr::CompoundIdentifier(path)) = item {
-                path.last_mut().into_iter().for_each(|own| own.quote_style = Some(BY_PLANNER));
-            }
+        let items = first_select(&mut query.body).into_iter().flat_map(|own| &mut own.projection);
+        for item in items.take_while(|own| is_one_column(own)) {
+            name_by_text(item, |expr| Ident::with_quote(KEEPS_CASE, expr.to_string()));
         }
     }
     let _ = query.visit(&mut Labeller(dialect));
@@ -105,6 +100,12 @@ impl VisitorMut for Labeller {
         for item in &mut select.projection {
             match item {
                 SelectItem::ExprWithAlias { alias, .. } => keep_case(alias),
+                SelectItem::UnnamedExpr(Expr::CompoundIdentifier(path))
+                    if self.0 == Dialect::DataFusion =>
+                {
+                    let last = path.last_mut().filter(|own| own.quote_style != Some(KEEPS_CASE));
+                    last.into_iter().for_each(|own| own.quote_style = Some(BY_PLANNER));
+                }
                 SelectItem::UnnamedExpr(_) => name_by_text(item, |expr| self.alias_for(expr)),
                 SelectItem::Wildcard(options) | SelectItem::QualifiedWildcard(_, options) => {
                     let replaced = options.opt_replace.iter_mut().flat_map(|all| &mut all.items);

@@ -55,7 +55,7 @@ pub fn values(scope: Scope, values: &mut Values) -> Result<Vec<OutputColumn>> {
     let column = |(lake_type, number): (LakeType, usize)| {
         let name = format!("column{number}");
         let label = if scope.is_duckdb() { format!("col{}", number - 1) } else { name.clone() };
-        OutputColumn { label, planned: name, lake_type }
+        OutputColumn::new(label, name, lake_type)
     };
     Ok(types.into_iter().zip(1..).map(column).collect())
 }
@@ -293,10 +293,8 @@ fn columns_of(scope: Scope, factor: &mut TableFactor) -> Result<TableColumns> {
                     (other, None) => vec![("unnest".to_owned(), other.element())],
                     (other, Some(name)) => vec![(format!("UNNEST({name})"), other.element())],
                 };
-                let column = |(label, lake_type): (String, _)| OutputColumn {
-                    planned: label.clone(),
-                    label,
-                    lake_type,
+                let column = |(label, lake_type): (String, _)| {
+                    OutputColumn::new(label.clone(), label, lake_type)
                 };
                 columns.extend(own.into_iter().map(column));
             }

@@ -70,13 +70,18 @@ pub fn resolve(
     environment: &dyn Environment,
 ) -> Result<Vec<OutputColumn>> {
     let copied = Cell::new(0);
-    let columns = match statement {
+    let mut columns = match statement {
         Statement::Query(own) => query(Scope::new(environment, &copied), own)?,
         Statement::Explain { statement, .. } => return resolve(statement, environment),
         _ => bail!(Internal, "only a query has names to resolve"),
     };
     if copied.get() > 0 {
         check_size(statement)?;
+    }
+    for column in &mut columns {
+        if let Some(path) = column.field_path.take() {
+            column.label = path;
+        }
     }
     Ok(columns)
 }

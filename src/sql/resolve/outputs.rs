@@ -66,6 +66,7 @@ pub fn resolve(
             .flat_map(|own| own.columns.iter().chain(&own.hidden))
             .map(|own| own.planned.as_str()),
     );
+    let fields = fields_with_paths(&tables);
     let mut namer = Namer { tables, reserved, taken: HashSet::new() };
     for (position, item) in items.into_iter().enumerate() {
         let level = Level {
@@ -74,14 +75,25 @@ pub fn resolve(
             ..scope.level_of(from)
         };
         let inner = scope.inside(&level);
+        let mut field_path = None;
         let (label, meaning, is_reference) = match item {
-            Item::Known { label, meaning } => (label, meaning, true),
+            Item::Known { label, meaning } => {
+                let listed = fields.get(&meaning.expr).filter(|own| own.label == label);
+                field_path = listed.and_then(|own| own.field_path.clone());
+                (label, meaning, true)
+            }
             Item::Reference(path) => {
                 let meaning = lookup::path(inner, Place::Plain, &path)?;
                 let is_reference = path.len() == 1 || meaning.label.is_some();
-                let last = || label_of(inner, path[path.len() - 1].clone(), &meaning.expr);
-                let label = meaning.label.clone().unwrap_or_else(last);
-                (label, meaning, is_reference)
+                let last = &path[path.len() - 1];
+                field_path = match meaning.label {
+                    Some(_) => fields
+                        .get(&meaning.expr)
+                        .and_then(|own| own.field_path.clone())
+                        .filter(|own| own.eq_ignore_ascii_case(&last.value)),
+                    None => left_to_planner(inner, last, &meaning.expr),
+                };
+                (meaning.label.clone().unwrap_or_else(|| last.value.clone()), meaning, is_reference)
             }
             Item::Aliased { alias, mut expr } => {
                 if let Some(fields) = unnest::outputs(inner, &expr, &alias.value)? {
@@ -93,10 +105,12 @@ pub fn resolve(
                     continue;
                 }
                 let lake_type = expression::resolve(inner, &mut expr)?;
-                (label_of(inner, alias, &expr), Meaning { expr, lake_type, label: None }, false)
+                let label = left_to_planner(inner, &alias, &expr).unwrap_or(alias.value);
+                (label, Meaning { expr, lake_type, label: None }, false)
             }
         };
-        let output = namer.output(inner, label, meaning, is_reference)?;
+        let mut output = namer.output(inner, label, meaning, is_reference)?;
+        output.column.field_path = field_path;
         let name = output.column.label.to_ascii_lowercase();
         if last_items.get(&name) == Some(&position) {
             outputs.aliases.insert(name, outputs.all.len());
@@ -106,9 +120,17 @@ pub fn resolve(
     Ok(outputs)
 }
 
-fn label_of(scope: Scope, name: Ident, expr: &Expr) -> String {
-    let planned = (name.quote_style == Some(BY_PLANNER)).then(|| planner_name(scope, expr));
-    planned.flatten().unwrap_or(name.value)
+/// DataFusion's name for an output, if its own yields to that.
+fn left_to_planner(scope: Scope, name: &Ident, expr: &Expr) -> Option<String> {
+    (name.quote_style == Some(BY_PLANNER)).then(|| planner_name(scope, expr)).flatten()
+}
+
+/// The columns that have a [path](OutputColumn::field_path), by what they resolve to.
+fn fields_with_paths<'a>(tables: &[&'a Table]) -> HashMap<Expr, &'a OutputColumn> {
+    let columns =
+        tables.iter().flat_map(|&table| table.columns.iter().map(move |own| (table, own)));
+    let fields = columns.filter(|(_, own)| own.field_path.is_some());
+    fields.map(|(table, own)| (table.meaning(own).expr, own)).collect()
 }
 
 impl Outputs {
@@ -205,7 +227,7 @@ impl Namer<'_> {
         self.taken.insert(planned.clone());
         let traits = scope.traits_of(&mut expr)?;
         Ok(Output {
-            column: OutputColumn { label, planned, lake_type },
+            column: OutputColumn::new(label, planned, lake_type),
             expr,
             is_plain,
             is_reference,

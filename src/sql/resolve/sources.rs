@@ -19,6 +19,9 @@ pub struct OutputColumn {
     pub label: String,
     pub planned: String,
     pub lake_type: LakeType,
+    /// Under `datafusion`, for a struct's field with no alias: its whole path, such as `t.s[a]`. That is a second name within the
+    /// statement, and the label in its result.
+    pub field_path: Option<String>,
 }
 
 /// What a name stands for.
@@ -65,6 +68,16 @@ pub struct Listed<'a> {
     pub meaning: Meaning,
 }
 
+impl OutputColumn {
+    pub fn new(label: String, planned: String, lake_type: LakeType) -> Self {
+        Self { label, planned, lake_type, field_path: None }
+    }
+
+    fn is_named(&self, name: &str) -> bool {
+        [&self.label].into_iter().chain(&self.field_path).any(|own| own.eq_ignore_ascii_case(name))
+    }
+}
+
 impl Table {
     /// Whether `qualifier`, such as `sales.orders` or `lake.orders`, names it.
     pub fn is_named(&self, qualifier: &[Ident]) -> bool {
@@ -81,7 +94,7 @@ impl Table {
     }
 
     pub fn column(&self, name: &str) -> Option<&OutputColumn> {
-        self.columns.iter().find(|column| column.label.eq_ignore_ascii_case(name))
+        self.columns.iter().find(|column| column.is_named(name))
     }
 
     fn hidden_column(&self, name: &str) -> Option<&OutputColumn> {
@@ -225,7 +238,7 @@ pub fn number_repeats(columns: &mut [OutputColumn]) {
         while uses.contains_key(&column.label.to_ascii_lowercase()) {
             let count = uses.entry(lower.clone()).or_default();
             *count += 1;
-            column.label = format!("{spelled}_{count}");
+            (column.label, column.field_path) = (format!("{spelled}_{count}"), None);
         }
         uses.insert(column.label.to_ascii_lowercase(), 0);
     }
@@ -233,7 +246,9 @@ pub fn number_repeats(columns: &mut [OutputColumn]) {
 
 /// Gives the first columns the labels of a list such as that of `AS t(a, b)`.
 pub fn relabel<'a>(columns: &mut [OutputColumn], labels: impl Iterator<Item = &'a Ident>) {
-    columns.iter_mut().zip(labels).for_each(|(column, label)| column.label = label.value.clone());
+    for (column, label) in columns.iter_mut().zip(labels) {
+        (column.label, column.field_path) = (label.value.clone(), None);
+    }
     number_repeats(columns);
 }
 
