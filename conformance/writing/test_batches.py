@@ -186,3 +186,10 @@ def test_a_ticket_that_holds_a_write_does_not_run_it(lake, table, client):
     ticket.ticket = ticket.ticket.replace(query.encode(), write.encode())
     with unchanged(lake), refused("INVALID_ARGUMENT", "PERMISSION_DENIED"):
         client.fetch(info)
+
+
+def test_a_subquery_in_values_sees_the_earlier_rows_of_executemany(lake, table):
+    sql = f"INSERT INTO {table} VALUES ((SELECT coalesce(max(n), 0) + 1 FROM {table}), ?)"
+    with one_snapshot(lake):
+        assert execute_many(lake.sql, sql, [("a",), ("b",), ("c",)]) == 3
+    assert agreed(lake, f"FROM {table} ORDER BY n") == [(1, "a"), (2, "b"), (3, "c")]

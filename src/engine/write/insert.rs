@@ -29,13 +29,39 @@ pub struct Defaults<'a, 'w> {
     constants: RefCell<HashMap<i64, ScalarValue>>,
 }
 
-/// `None` unless the rows are plain `VALUES`. Those of all the parameters go in together.
+/// `None` unless the rows are plain `VALUES`. Those of all the parameters go in together, unless a subquery must see the earlier ones.
 pub async fn values(
     work: &mut Work<'_>,
     insert: &Insert,
     parameters: &[Arc<[ScalarValue]>],
 ) -> Result<Option<i64>> {
     let NewRows::Values(rows) = &insert.rows else { return Ok(None) };
+    let expressions = expressions(rows);
+    let has_subquery = async |work: &mut Work| {
+        work.binder.parameters = parameters.first().cloned();
+        for some in expressions.chunks(EXPRESSIONS_PER_QUERY) {
+            if plan_outputs(work, some).await?.has_subquery() {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    };
+    if parameters.len() < 2 || expressions.is_empty() || !work.on_newest(has_subquery).await? {
+        return values_together(work, insert, rows, parameters).await.map(Some);
+    }
+    let mut count = 0;
+    for one in parameters.chunks(1) {
+        count += values_together(work, insert, rows, one).await?;
+    }
+    Ok(Some(count))
+}
+
+async fn values_together(
+    work: &mut Work<'_>,
+    insert: &Insert,
+    rows: &[Vec<Given>],
+    parameters: &[Arc<[ScalarValue]>],
+) -> Result<i64> {
     let inserting = async |work: &mut Work| {
         let target = Target::named(work, &insert.table).await?;
         let width = rows[0].len();
@@ -79,7 +105,7 @@ pub async fn values(
         let batch = unnamed(arrays.collect::<Result<_, _>>()?, rows.len() * parameters.len());
         store(work, &target, &sources, stream::iter([batch]).boxed_local()).await
     };
-    work.on_newest(inserting).await.map(Some)
+    work.on_newest(inserting).await
 }
 
 pub async fn query(work: &mut Work<'_>, insert: &Insert) -> Result<i64> {
@@ -245,14 +271,20 @@ async fn from_stream(
     store(work, target, &sources, parameters.map(spread).boxed_local()).await
 }
 
+fn expressions(rows: &[Vec<Given>]) -> Vec<&Fragment> {
+    let all = rows.iter().flatten();
+    all.filter_map(|own| if let Given::Expression(own) = own { Some(own) } else { None }).collect()
+}
+
+async fn plan_outputs(work: &Work<'_>, expressions: &[&Fragment]) -> Result<Bound> {
+    let outputs = Fragment::outputs(expressions.iter().copied())?;
+    work.plan(&Fragment::compose("SELECT {}", &[&outputs])?).await
+}
+
 /// The value of each expression among the rows, in order.
 async fn compute(work: &Work<'_>, rows: &[Vec<Given>]) -> Result<Vec<ArrayRef>> {
-    let expressions = rows
-        .iter()
-        .flatten()
-        .filter_map(|own| if let Given::Expression(own) = own { Some(own) } else { None });
     let mut arrays = Vec::new();
-    for some in expressions.collect::<Vec<_>>().chunks(EXPRESSIONS_PER_QUERY) {
+    for some in expressions(rows).chunks(EXPRESSIONS_PER_QUERY) {
         arrays.extend(evaluate(work, some).await?);
     }
     Ok(arrays)
@@ -260,9 +292,8 @@ async fn compute(work: &Work<'_>, rows: &[Vec<Given>]) -> Result<Vec<ArrayRef>> 
 
 /// An array of one value for each.
 pub async fn evaluate(work: &Work<'_>, expressions: &[&Fragment]) -> Result<Vec<ArrayRef>> {
-    let query =
-        Fragment::compose("SELECT {}", &[&Fragment::outputs(expressions.iter().copied())?])?;
-    let mut batches: Vec<_> = work.rows(&work.plan(&query).await?).await?.1.try_collect().await?;
+    let bound = plan_outputs(work, expressions).await?;
+    let mut batches: Vec<_> = work.rows(&bound).await?.1.try_collect().await?;
     batches.retain(|own| own.num_rows() > 0);
     match batches.as_slice() {
         [only] if only.num_rows() == 1 && only.num_columns() == expressions.len() => {

@@ -123,6 +123,14 @@ impl Bound {
         !matches!(ended, Ok(TreeNodeRecursion::Continue))
     }
 
+    pub fn has_subquery(&self) -> bool {
+        let ended = self.plan.apply_with_subqueries(|step| match step {
+            LogicalPlan::Subquery(_) => Ok(TreeNodeRecursion::Stop),
+            _ => Ok(TreeNodeRecursion::Continue),
+        });
+        !matches!(ended, Ok(TreeNodeRecursion::Continue))
+    }
+
     /// For a plan whose columns have no other spellings or types than its own.
     fn of(plan: LogicalPlan) -> Self {
         let names = plan.schema().fields().iter().map(|field| field.name());
