@@ -95,3 +95,13 @@ CREATE VIEW v AS FROM t
 ! FailedPrecondition MERGE INTO t USING (SELECT (random() * 9)::INTEGER AS id) s USING (id)
     WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (id) VALUES (s.id)
 ! FailedPrecondition COMMIT
+
+== queries_of_another_shape
+! InvalidArgument DELETE FROM t USING range(0) UNION ALL SELECT 0.5::DOUBLE, 0, 'x', 0
+! InvalidArgument DELETE FROM t USING range(0)
+    UNION ALL SELECT snapshot_id, rowid, filename, 1000 + file_row_number FROM t WHERE id < 5
+! InvalidArgument MERGE INTO t USING range(1) ON false UNION ALL SELECT 1, 1, 'x', 1 WHEN MATCHED THEN DELETE
+! InvalidArgument UPDATE t SET id = COLUMNS('id|small'), small = 7
+! InvalidArgument UPDATE t SET id = unnest({'x': 1, 'y': 2}), small = 5
+! InvalidArgument MERGE INTO t USING (SELECT 50 AS a, 1 AS b) ON id = a
+    WHEN NOT MATCHED THEN INSERT (id, small) VALUES (COLUMNS(*), 7)

@@ -218,10 +218,15 @@ pub async fn query(
         Effect::Error(_) | Effect::Nothing => given(&[])?,
         Effect::Delete => address,
     };
-    Fragment::compose(
+    let query = Fragment::compose(
         "{} SELECT {} FROM {} WHERE ({})",
         &[&change.with, &outputs, &from, &condition],
-    )
+    )?;
+    // Any other query would give addresses of the user's own.
+    if !query.is_one_select(work.dialect())? {
+        bail!(Invalid, "a query among the tables of UPDATE, DELETE or MERGE must be in brackets");
+    }
+    Ok(query)
 }
 
 impl Changing<'_, '_> {
@@ -285,11 +290,12 @@ impl Changing<'_, '_> {
         columns: &Columns,
         values: Option<&[Fragment]>,
     ) -> Result<Vec<Option<Option<usize>>>> {
-        let sources = sources(
-            self.target,
-            columns,
-            &labels[..values.map_or(labels.len(), <[_]>::len).min(labels.len())],
-        )?;
+        // A NULL follows the values.
+        if values.is_some_and(|all| all.len() + 1 != labels.len()) {
+            bail!(Invalid, "an expression that stands for one value gives several columns");
+        }
+        let sources =
+            sources(self.target, columns, &labels[..values.map_or(labels.len(), <[_]>::len)])?;
         let is_default = |at: &usize| values.is_some_and(|all| all[*at].is("default"));
         Ok(sources
             .into_iter()

@@ -87,6 +87,12 @@ impl Fragment {
         query_of_tokens(&self.0, dialect)
     }
 
+    /// Whether its rows are those of one `SELECT`, and not of a set operation or a pipe.
+    pub fn is_one_select(&self, dialect: Dialect) -> Result<bool> {
+        Ok(matches!(self.to_query(dialect)?, ast::Statement::Query(query)
+            if query.pipe_operators.is_empty() && matches!(*query.body, ast::SetExpr::Select(_))))
+    }
+
     /// Its text as the lake stores it, where `catalog` at the start of a table's name is DuckLake's placeholder.
     pub fn stored_text(&self, source: &Source, catalog: &str) -> Result<String> {
         for (at, own) in self.0.iter().enumerate() {
