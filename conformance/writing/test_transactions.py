@@ -220,3 +220,24 @@ def test_the_lake_can_require_a_commit_message(lake):
     finally:
         lake.execute("CALL lake.set_option('require_commit_message', false)")
     assert lake.sql.values(f"FROM {table}") == list(range(40))
+
+
+@sizes
+def test_a_table_is_swapped_for_a_new_one(lake, begin, size):
+    table, new, own = filled(lake, 20), filled(lake, 1), begin()
+    lake.execute(f"INSERT INTO {table} FROM range({size})")
+    past = f"SELECT count(n) FROM {table} AT (VERSION => {lake.head()})"
+    renames = [f"ALTER TABLE {table} RENAME TO {table}_old", f"ALTER TABLE {new} RENAME TO {table}"]
+    with one_snapshot(lake):
+        run(own, *renames, f"DROP TABLE {table}_old")
+        own.connection.commit()
+    assert (agreed(lake, f"FROM {table}"), agreed(lake, past)) == ([(0,)], [(20 + size,)])
+
+
+def test_an_insert_follows_a_delete_that_flushed_inlined_deletes(lake, begin):
+    table, own = filled(lake, 100), begin()
+    delete = f"DELETE FROM {table} WHERE n"
+    lake.execute(f"{delete} BETWEEN 1 AND 20", f"{delete} = 0")
+    run(own, f"{delete} = 99", f"{delete} BETWEEN 21 AND 40", f"INSERT INTO {table} VALUES (1000)")
+    own.connection.commit()
+    assert agreed(lake, f"SELECT count(n) FROM {table}") == [(59,)]

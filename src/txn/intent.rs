@@ -281,6 +281,7 @@ impl Step {
                 | Self::InsertRows { .. }
                 | Self::InsertFiles { .. }
                 | Self::Delete { .. }
+                | Self::FlushDeletes { .. }
         )
     }
 

@@ -258,7 +258,8 @@ impl Commit<'_, '_> {
         self.draft.insert(
             record!(SCHEMA_VERSIONS, table_id: table, begin_snapshot: self.new.id, schema_version: version),
         );
-        if !needs_layout || columns.iter().any(|own| own.unwritable().is_some()) {
+        let is_dropped = columns.is_empty();
+        if !needs_layout || is_dropped || columns.iter().any(|own| own.unwritable().is_some()) {
             return Ok(());
         }
         if !can_inline(&columns) {
