@@ -59,6 +59,7 @@ WORK = {
     "create": "CREATE TABLE {s}.u AS SELECT 1 AS n",
     "create_capital": 'CREATE TABLE {s}."U" AS SELECT 2 AS n',
     "create_inside": "CREATE TABLE {s}_empty.t AS SELECT 1 AS n",
+    "macro_inside": "CREATE MACRO {s}_empty.m() AS 1",
     "drop_schema": "DROP SCHEMA {s}_empty",
 }
 PAIRS = """
@@ -71,6 +72,7 @@ PAIRS = """
     flush:flush flush:drop merge:merge merge:drop rewrite:rewrite
     alter:add_column alter:drop comment_view:comment_view drop:drop
     rename:rename_otherwise rename:drop create:create_capital create_inside:drop_schema
+    macro_inside:drop_schema
 """
 # Lakeflight's work, and DuckDB's.
 RACES = sorted(

@@ -75,7 +75,9 @@ impl Commit<'_, '_> {
                         );
                     }
                 }
-                self.list_definition(&format!("created_{kind}_macro"), full_name);
+                self.list_definition(&format!("created_{kind}_macro"), &full_name);
+                // Or DuckDB could drop the schema in a race, and then no longer read the lake.
+                self.list(&["created_view"], full_name);
             }
         }
         Ok(())
