@@ -83,5 +83,11 @@ def agreed(lake: Target, sql: str) -> list[tuple[Any, ...]]:
     return ours
 
 
+def deletions(table: str, first: int, last: int) -> str:
+    """A query of how many rows each of those snapshots deleted."""
+    feed = f"ducklake_table_deletions('lake', 'main', '{table}', {first}, {last})"
+    return f"SELECT snapshot_id, count(*) FROM {feed} GROUP BY 1 ORDER BY 1"
+
+
 def table_names(session: Session) -> set[str]:
     return set(session.values("SELECT table_name FROM ducklake.tables"))

@@ -3,7 +3,7 @@
 import pyarrow.parquet as pq
 import pytest
 
-from .loading import agreed, failing, new_name, numbers
+from .loading import agreed, deletions, failing, new_name, numbers
 from .targets import patiently
 
 SOURCES = ["sqlite", "postgres"]
@@ -105,3 +105,29 @@ def test_an_option_that_it_sets_between_two_commits_of_ours_holds_for_the_second
         con.execute("CALL lake.set_option('require_commit_message', true)")
     with failing("FailedPrecondition", naming="require_commit_message"):
         lake.execute("INSERT INTO t VALUES (2)")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "counts"),
+    [(["n = 99"], [1, 99]), (["n < 30"], [30, 70]), (["n < 30", "n = 99"], [30, 1, 69])],
+)
+def test_its_feed_has_the_rest_of_a_file_that_had_deletes(shared, earlier, counts):
+    lake, table = shared("sqlite"), new_name()
+    lake.execute(f"CREATE TABLE {table} AS FROM range(100) r(n)")
+    lake.execute(*(f"DELETE FROM {table} WHERE {own}" for own in [*earlier, "true"]))
+    last = lake.head()
+    wanted = list(enumerate(counts, last - len(earlier)))
+    assert agreed(lake, deletions(table, wanted[0][0], last)) == wanted
+    assert agreed(lake, deletions(table, last, last)) == wanted[-1:]
+    assert agreed(lake, f"SELECT count(*), count(n) FROM {table}") == [(0, 0)]
+
+
+def test_a_row_too_wide_for_postgresql_goes_to_a_file(shared):
+    lake, table = shared("postgres"), new_name()
+    lake.execute(f"CREATE TABLE {table} ({', '.join(f'c{n} VARCHAR' for n in range(500))})")
+    for width, files in (240, 0), (500, 1):
+        before, values = lake.files(), [f"{n:020}" for n in range(width)]
+        names = ", ".join(f"c{n}" for n in range(width))
+        lake.execute(f"INSERT INTO {table} ({names}) VALUES {tuple(values)}")
+        assert len(lake.files() - before) == files
+    assert agreed(lake, f"SELECT count(c0), count(c499) FROM {table}") == [(2, 1)]

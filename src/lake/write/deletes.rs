@@ -47,8 +47,10 @@ impl Destination {
                     let at = files.binary_search_by_key(&data.id, |own| own.id).ok()?;
                     Some((history, &files[at]))
                 });
-            let form = self.delete_form(table, data, positions, past.is_some()).await?;
-            let (DeleteForm::File(_), Some((history, past))) = (&form, past) else {
+            let is_stored = Some(data.file.begin_snapshot) <= stored;
+            let form = self.delete_form(table, data, positions, is_stored, past.is_some()).await?;
+            let (DeleteForm::File(_) | DeleteForm::Whole, Some((history, past))) = (&form, past)
+            else {
                 return Ok((None, FileDelete { seen: data.into(), form }));
             };
             let mut flushed = self.flush_deletes(history, past).await?;
@@ -80,23 +82,26 @@ impl Destination {
         Ok(FlushedDeletes { data_file: data.id, seen, file })
     }
 
-    /// With `replaces_inlined`, a delete file has the positions of the inlined deletes too.
+    /// With `replaces_inlined`, the inlined deletes are flushed first, and a delete file has their positions too.
     async fn delete_form(
         &self,
         table: &LakeTable,
         data: &DataFile,
         positions: RoaringTreemap,
+        is_stored: bool,
         replaces_inlined: bool,
     ) -> Result<DeleteForm> {
+        // Of a file that ends with inlined deletes, DuckDB's change feed gives only those.
+        let may_end = !is_stored || replaces_inlined || data.inlined_deletes.is_empty();
         let known = (data.inlined_deletes.len() as u64).saturating_add(positions.len());
-        if known == data.record_count {
+        if may_end && known == data.record_count {
             return Ok(DeleteForm::Whole);
         }
         if positions.len() <= self.options.inlining_limit()? as u64 {
             return Ok(DeleteForm::Inlined(positions.iter().map(u64::cast_signed).collect()));
         }
         let mut all = Deletes::read(table, data).await?.all | positions;
-        if all.len() == data.record_count {
+        if may_end && all.len() == data.record_count {
             return Ok(DeleteForm::Whole);
         }
         if !replaces_inlined {

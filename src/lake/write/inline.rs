@@ -14,6 +14,8 @@ use crate::types::{Column, Zone};
 
 /// Larger rows are better off in a file.
 const MAX_ROW_BYTES: usize = 64 << 10;
+/// A row in PostgreSQL has at most 8,160 bytes, and a value that it does not move elsewhere takes up to 32.
+const MAX_ROW_VALUES: usize = 240;
 
 /// `rows` have the table's columns, and then maybe row ids. `None` if one of them must go to a file.
 pub fn inline(
@@ -50,7 +52,12 @@ pub fn inline(
             content.values.push(InlinedValue { column_name: Some(column.name.clone()), value });
         }
     }
-    if contents.iter().any(|own| own.encoded_len() > MAX_ROW_BYTES) {
+    let values_in =
+        |row: &InlinedValues| row.values.iter().filter(|own| own.value.is_some()).count();
+    if contents
+        .iter()
+        .any(|own| own.encoded_len() > MAX_ROW_BYTES || values_in(own) > MAX_ROW_VALUES)
+    {
         return Ok(None);
     }
     let (mut stats, ids) = (Stats::new(columns), rows.columns().get(columns.len()));
