@@ -13,6 +13,9 @@ use crate::error::{Result, error};
 use crate::format::tables::{DATA_FILE, DELETE_FILE, SCHEDULED_FILE, TABLE, Table};
 use crate::lake::storage::{ListedFile, Storage};
 
+/// A delete file is needed for this many snapshots after its last: only beside it does the next one tell which rows it deleted itself.
+pub const DELETE_FILE_GRACE: i64 = 1;
+
 /// A snapshot, and the files that no later one sees.
 pub struct Expirable {
     pub snapshot: i64,
@@ -80,13 +83,14 @@ pub async fn expiry_before(state: &CatalogState, time: i64) -> Result<Expiry> {
 }
 
 impl Survey<'_> {
-    /// `visit` gets each data file and delete file that has ended: its table, the first snapshot without it, and its bytes.
+    /// `visit` gets each data file and delete file that has ended: its table, the first snapshot that does not need it, and its bytes.
     pub(super) async fn each_ended(self, mut visit: impl FnMut(i64, i64, i64)) -> Result<()> {
         let (names, mut deletes) =
             (["data_file_id", "end_snapshot", "file_size_bytes"], Vec::new());
         self.each_run(&DELETE_FILE, names, |table, [data, end, bytes], run| {
+            let needed_until = |row| end.or_never(row).saturating_add(DELETE_FILE_GRACE);
             deletes
-                .extend(run.map(|row| ([table, data.at(row)], (end.or_never(row), bytes.at(row)))));
+                .extend(run.map(|row| ([table, data.at(row)], (needed_until(row), bytes.at(row)))));
         })
         .await?;
         let mut later = deletes.iter_mut().peekable();
@@ -104,7 +108,7 @@ impl Survey<'_> {
         })
         .await?;
         for ([table, _], (end, bytes)) in deletes {
-            if end <= self.snapshot {
+            if end - DELETE_FILE_GRACE <= self.snapshot {
                 visit(table, end, bytes);
             }
         }

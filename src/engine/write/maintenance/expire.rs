@@ -13,7 +13,9 @@ use crate::format::tables::{
     self, COLUMN_MAPPING, DATA_FILE, DELETE_FILE, MACRO, MACRO_IMPL, MACRO_PARAMETERS, METADATA,
     NAME_MAPPING, SCHEDULED_FILE, SCHEMA, SNAPSHOT, TABLE, TAG, Table, VIEW,
 };
-use crate::lake::survey::retention::{data_path, each_path, file_name, orphans, scheduled_path};
+use crate::lake::survey::retention::{
+    DELETE_FILE_GRACE, data_path, each_path, file_name, orphans, scheduled_path,
+};
 use crate::lake::write::Options;
 use crate::sql::bind::Extras;
 use crate::sql::parse::parse_query;
@@ -185,18 +187,21 @@ async fn described(work: &Work<'_>, ids: &BTreeSet<i64>) -> Result<Report> {
     Ok(report)
 }
 
-/// Tells whether a version has ended, with no snapshot left that sees it.
-async fn unseen(work: &Work<'_>) -> Result<impl Fn(&Row) -> bool + use<>> {
+/// Tells whether a version has ended, with no snapshot left that sees it, or that comes within `grace` snapshots of that.
+async fn unseen(work: &Work<'_>, grace: i64) -> Result<impl Fn(&Row) -> bool + use<>> {
     let kept = ids(work.state().read(&SNAPSHOT, &[]).await?.iter(), "snapshot_id");
     Ok(move |row: &Row| {
         let life = row.int("begin_snapshot").zip(row.int("end_snapshot"));
-        life.is_some_and(|(begin, end)| kept.range(begin..).next().is_some_and(|&next| next >= end))
+        life.is_some_and(|(begin, end)| {
+            kept.range(begin..).next().is_some_and(|&next| next >= end.saturating_add(grace))
+        })
     })
 }
 
 /// Returns how many of the first tables have nothing more to forget.
 async fn forget_files(work: &mut Work<'_>, tables: &[i64]) -> Result<usize> {
-    let (is_unseen, mut room) = (unseen(work).await?, UNIT);
+    let (is_unseen, is_unneeded, mut room) =
+        (unseen(work, 0).await?, unseen(work, DELETE_FILE_GRACE).await?, UNIT);
     for (at, &table) in tables.iter().enumerate() {
         let data = work.state().read(&DATA_FILE, &[table]).await?;
         let data_files: Vec<_> =
@@ -204,7 +209,7 @@ async fn forget_files(work: &mut Work<'_>, tables: &[i64]) -> Result<usize> {
         let deletes = work.state().read(&DELETE_FILE, &[table]).await?;
         let pairs = deletes
             .iter()
-            .filter(&is_unseen)
+            .filter(&is_unneeded)
             .filter_map(|own| Some([own.int("data_file_id")?, own.int("delete_file_id")?]));
         let delete_files: Vec<_> = pairs.take(room - data_files.len()).collect();
         room -= data_files.len() + delete_files.len();
@@ -221,7 +226,7 @@ async fn forget_files(work: &mut Work<'_>, tables: &[i64]) -> Result<usize> {
 /// Dropped tables with all that belongs to them, and ended schemas, views, macros and tags. True if more may be left.
 async fn forget_objects(work: &mut Work<'_>) -> Result<bool> {
     let (is_unseen, state, mut removed) = (
-        unseen(work).await?,
+        unseen(work, 0).await?,
         work.state().clone(),
         Vec::<(&'static Table, Vec<Vec<i64>>, bool)>::new(),
     );
