@@ -14,7 +14,7 @@ use super::work::Work;
 use crate::error::{Result, bail, error};
 use crate::format::tables::SCHEDULED_FILE;
 use crate::lake::scan::{file_schema, read_files};
-use crate::lake::survey::retention::scheduled_path;
+use crate::lake::survey::retention::{file_name, scheduled_path};
 use crate::lake::write::{Partitioning, Stats};
 use crate::txn::{MappedName, NewDataFile, NewFile, Step};
 use crate::types::{Column, LakeType};
@@ -45,6 +45,7 @@ pub async fn add(work: &mut Work<'_>, given: &Arguments) -> Result<()> {
             if scheduled.contains(&path) {
                 bail!(NotReady, "{path} is scheduled for deletion; add a copy of it");
             }
+            work.staged().protect(file_name(&path));
             let described = describe(work, &target, given, &path, size).await;
             added
                 .push(described.map_err(|error| error.context(format_args!("cannot add {path}")))?);

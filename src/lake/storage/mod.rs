@@ -11,7 +11,7 @@ pub use counts::ReadCounts;
 pub use staged::{Staged, Upload};
 pub use upkeep::ListedFile;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::ops::Range;
@@ -41,7 +41,8 @@ pub struct Storage {
     buckets: Mutex<HashMap<String, Arc<dyn ObjectStore>>>,
     web: WebClient,
     pub footers: FooterCache,
-    staged_names: Mutex<HashSet<String>>,
+    /// The names of uncommitted files, and how many writes hold each.
+    staged_names: Mutex<HashMap<String, usize>>,
 }
 
 /// A file whose size the catalog knows. Errors do not name it: callers add that.

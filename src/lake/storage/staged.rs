@@ -1,6 +1,6 @@
 //! Files that a write has made and no commit names yet. They are erased unless they are kept.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -20,6 +20,8 @@ const PARTS_IN_FLIGHT: usize = 4;
 
 pub struct Staged {
     storage: Arc<Storage>,
+    /// Those that it keeps from being taken for orphans.
+    names: Mutex<Vec<String>>,
     stored: Mutex<Vec<(Arc<dyn ObjectStore>, Path)>>,
     /// Those of temporary tables, by path.
     in_memory: Mutex<HashMap<String, Bytes>>,
@@ -39,6 +41,7 @@ impl Staged {
     pub fn new(storage: &Arc<Storage>) -> Arc<Self> {
         Arc::new(Self {
             storage: storage.clone(),
+            names: Mutex::default(),
             stored: Mutex::default(),
             in_memory: Mutex::default(),
         })
@@ -50,12 +53,18 @@ impl Staged {
             .then(|| self.storage.object(state, &path))
             .transpose()?;
         if let Some((store, key)) = &place {
-            unmetered_now(|| {
-                self.storage.staged_names.lock().extend(key.filename().map(str::to_owned));
-                self.stored.lock().push((store.clone(), key.clone()));
-            });
+            key.filename().into_iter().for_each(|name| self.protect(name));
+            unmetered_now(|| self.stored.lock().push((store.clone(), key.clone())));
         }
         Ok(Upload { staged: self.clone(), path, place, held: Vec::new(), parts: None })
+    }
+
+    /// Until the write ends, no file of that name is an orphan. That alone does not make it ours to erase.
+    pub fn protect(&self, name: &str) {
+        unmetered_now(|| {
+            *self.storage.staged_names.lock().entry(name.to_owned()).or_default() += 1;
+            self.names.lock().push(name.to_owned());
+        });
     }
 
     pub fn take_temporary(&self) -> HashMap<String, Bytes> {
@@ -63,7 +72,7 @@ impl Staged {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.stored.lock().is_empty()
+        self.names.lock().is_empty()
     }
 
     /// Call it once the catalog that this process reads names them, or may come to.
@@ -82,10 +91,17 @@ impl Staged {
     }
 
     fn release(&self) -> Vec<(Arc<dyn ObjectStore>, Path)> {
-        let (files, mut names) =
-            (std::mem::take(&mut *self.stored.lock()), self.storage.staged_names.lock());
-        files.iter().filter_map(|(_, key)| key.filename()).for_each(|name| _ = names.remove(name));
-        files
+        let (own, mut all) =
+            (std::mem::take(&mut *self.names.lock()), self.storage.staged_names.lock());
+        for name in own {
+            if let Entry::Occupied(mut holders) = all.entry(name) {
+                *holders.get_mut() -= 1;
+                if *holders.get() == 0 {
+                    holders.remove();
+                }
+            }
+        }
+        std::mem::take(&mut self.stored.lock())
     }
 }
 

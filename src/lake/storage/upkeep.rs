@@ -76,6 +76,6 @@ impl Storage {
 
     /// Of the files that this process's writes have made, and not yet committed or erased.
     pub fn staged_names(&self) -> HashSet<String> {
-        self.staged_names.lock().clone()
+        self.staged_names.lock().keys().cloned().collect()
     }
 }
