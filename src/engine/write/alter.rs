@@ -162,7 +162,21 @@ pub async fn alter(
         }
         Alteration::Rename(_) => {}
     }
-    steps.extend((columns != **target.columns()).then_some(Step::SetColumns { table, columns }));
+    if columns != **target.columns() {
+        let keeps_order = !steps.iter().any(|own| matches!(own, Step::SetSortOrder { .. }));
+        if keeps_order
+            && !target.sort_order.is_empty()
+            && plan_sort(work, &target.sort_order, &columns).await.is_err()
+            && plan_sort(work, &target.sort_order, target.columns()).await.is_ok()
+        {
+            bail!(
+                NotReady,
+                "{} could no longer be sorted by its keys; RESET SORTED BY first",
+                table.name
+            );
+        }
+        steps.push(Step::SetColumns { table, columns });
+    }
     work.add_all(is_temporary, steps).await
 }
 
@@ -307,11 +321,14 @@ async fn sort_order(
         });
     }
     if !keys.is_empty() {
-        let none =
-            in_memory(RecordBatch::new_empty(schema_of(target.columns(), Trailing::Nothing)))?;
-        work.binder.analyzed(
-            work.binder.plan_over_rows(&sort_query(&keys), none, target.columns()).await?.plan,
-        )?;
+        plan_sort(work, &keys, target.columns()).await?;
     }
     Ok(Step::SetSortOrder { table: target.table.clone(), keys })
+}
+
+/// Fails if rows of those columns cannot be sorted by the keys.
+async fn plan_sort(work: &Work<'_>, keys: &[SortKey], columns: &[Column]) -> Result<()> {
+    let none = in_memory(RecordBatch::new_empty(schema_of(columns, Trailing::Nothing)))?;
+    let sorted = work.binder.plan_over_rows(&sort_query(keys), none, columns).await?;
+    work.binder.analyzed(sorted.plan).map(drop)
 }

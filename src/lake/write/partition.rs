@@ -15,6 +15,11 @@ use crate::types::{Column, TIMESTAMP, Zone};
 
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
+/// Of one directory on a disk.
+const MAX_NAME_BYTES: usize = 255;
+/// Of S3's 1,024 for a key, this leaves room for the table's path and the file's name.
+const MAX_DIRECTORY_BYTES: usize = 700;
+
 /// A text for each key, as the catalog has it.
 pub type PartitionValues = Vec<Option<String>>;
 
@@ -104,7 +109,7 @@ impl Partitioning {
         parts.into_iter().map(part).collect()
     }
 
-    /// Empty, or ending in a slash.
+    /// Ending in a slash. Empty with no keys, and where a disk or a bucket might refuse the name for its length.
     pub fn directory(&self, values: &[Option<String>]) -> String {
         let level = |(key, value): (&Key, &Option<String>)| {
             let value = value.as_deref().unwrap_or("__HIVE_DEFAULT_PARTITION__");
@@ -114,7 +119,10 @@ impl Partitioning {
                 utf8_percent_encode(value, ESCAPED)
             )
         };
-        self.0.iter().zip(values).map(level).collect()
+        let path: String = self.0.iter().zip(values).map(level).collect();
+        let fits = path.len() <= MAX_DIRECTORY_BYTES
+            && path.split('/').all(|own| own.len() <= MAX_NAME_BYTES);
+        if fits { path } else { String::new() }
     }
 }
 

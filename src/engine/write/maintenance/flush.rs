@@ -137,7 +137,7 @@ async fn flush_rows(
         Trailing::End,
     )?;
     let batches = stream::iter(batches).map(with_ends).boxed_local();
-    let files = write_sorted(work, writer, subject.order_for(then), batches).await?;
+    let files = write_sorted(work, writer, &subject.order_for(then), batches).await?;
     let (count, partition) = (rows.len() as i64, definition.partition_id);
     work.add(false, Step::FlushRows { table: then.id, partition, rows, files }).await?;
     Ok(vec![vec![count]])

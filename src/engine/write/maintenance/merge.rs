@@ -110,13 +110,17 @@ impl Compaction for Merging<'_> {
             let keys =
                 Definition::partition_keys(&mut Draft::new(work.state()), table.id, partition)
                     .await?;
-            let partitioning = Partitioning::new(&keys, &then.columns)?;
+            // The commit that wrote the files can also have dropped a key's column. The keys only name the directory.
+            let has_keys =
+                keys.iter().all(|key| then.columns.iter().any(|own| own.id == key.column_id));
+            let partitioning =
+                Partitioning::new(if has_keys { &keys } else { &[] }, &then.columns)?;
             let writer =
                 DataWriter::new(&destination, &then.columns, partitioning, Trailing::Snapshot)?
                     .within(values);
             let sources: Vec<_> = files.iter().map(|own| own.id).collect();
             let rows = read_files(&then, files, &[RowId, SnapshotId]).await?.boxed_local();
-            let files = write_sorted(work, writer, subject.order_for(&then), rows).await?;
+            let files = write_sorted(work, writer, &subject.order_for(&then), rows).await?;
             counts.push(vec![sources.len() as i64, files.len() as i64]);
             self.made
                 .borrow_mut()

@@ -9,7 +9,9 @@ use crate::engine::write::sink::Target;
 use crate::engine::write::work::Work;
 use crate::error::{Result, bail};
 use crate::lake::LakeTable;
+use crate::sql::parse::write::with_column_renamed;
 use crate::txn::{Definition, SortKey};
+use crate::types::Column;
 use crate::types::value::Value;
 
 /// How many files one commit replaces at most.
@@ -156,13 +158,25 @@ async fn tables_in(
 }
 
 impl Subject<'_> {
-    /// For rows that have the columns of `then`. The newest order names the newest columns.
-    pub fn order_for(&self, then: &LakeTable) -> &[SortKey] {
-        let is_there = |own: &crate::types::Column| {
-            then.columns.iter().any(|old| (old.id, &old.name) == (own.id, &own.name))
+    /// For rows that have the columns of `then`: the newest order, less its keys that name a column which has come or changed since.
+    pub fn order_for(&self, then: &LakeTable) -> Vec<SortKey> {
+        let changed: Vec<_> =
+            self.target.columns().iter().filter(|own| !is_among(own, &then.columns)).collect();
+        let is_usable = |key: &&SortKey| {
+            changed
+                .iter()
+                .all(|own| matches!(with_column_renamed(&key.expression, &own.name, ""), Ok(None)))
         };
-        if self.target.columns().iter().all(is_there) { &self.target.sort_order } else { &[] }
+        self.target.sort_order.iter().filter(is_usable).cloned().collect()
     }
+}
+
+/// By its id and name, and with all of its fields.
+fn is_among(column: &Column, others: &[Column]) -> bool {
+    others.iter().any(|other| {
+        (other.id, &other.name) == (column.id, &column.name)
+            && column.children.iter().all(|own| is_among(own, &other.children))
+    })
 }
 
 /// Cuts `items` into runs whose `weight` stays within `limit`, unless one item alone has more.
