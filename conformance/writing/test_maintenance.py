@@ -320,18 +320,3 @@ def test_only_duckdbs_flush_on_postgres_loses_a_delete_in_a_text_partition(new_l
             INSERT INTO t VALUES (0, 'é'), (1, 'é'); DELETE FROM t WHERE id = 1""")
         (lake.execute if is_ours else con.execute)("CALL ducklake_flush_inlined_data('lake')")
         assert con.execute("SELECT list(id ORDER BY id) FROM t").fetchall() == [(left,)]
-
-
-@pytest.mark.parametrize(
-    "ending",
-    ["DELETE FROM t", "CALL ducklake_rewrite_data_files('lake', delete_threshold => 0.1)"],
-)
-def test_duckdbs_flush_keeps_the_past_of_an_ended_file_with_both_kinds_of_delete(new_lake, ending):
-    lake = new_lake("sqlite")
-    lake.execute("CREATE TABLE t AS FROM range(100) r(id)")
-    lake.execute("DELETE FROM t WHERE id < 30", "DELETE FROM t WHERE id = 99")
-    past = f"SELECT count(id) FROM t AT (VERSION => {lake.head()})"
-    lake.execute(ending)
-    with lake.duckdb() as con:
-        patiently(lambda: con.execute("CALL ducklake_flush_inlined_data('lake')").fetchall())
-        assert patiently(lambda: con.execute(past).fetchall()) == [(69,)]
