@@ -130,6 +130,24 @@ def test_plain_commits_take_the_fast_path_and_maintenance_the_full_one(lake):
     assert verify(lake.catalog)["findings"] == []
 
 
+def test_lakeflights_longer_lists_of_changes_take_the_fast_path(lake):
+    statements = [
+        *["INSERT INTO t FROM range(40, 60)"] * 2,
+        "CALL lake.merge_adjacent_files()",
+        "DELETE FROM t WHERE n = 41",
+        "UPDATE t SET n = -n WHERE n > 41",
+        "CALL lake.rewrite_data_files(delete_threshold => 0.1)",
+    ]
+    flags = ("--writable", "--dialect", "duckdb")
+    with follow(lake) as follower, program.serve(lake.source, *flags) as writer:
+        for sql in statements:
+            before = len(synced(follower))
+            writer.query(sql)
+            lines = eventually(lambda before=before: synced(follower)[before:], f"a sync of {sql}")
+            assert lines[0]["path"] == "fast", sql
+    assert "up to date" in program.run("import", lake.source, lake.catalog).stdout
+
+
 def test_another_or_an_older_lake_is_refused_and_fences_nobody(lake, tmp_path):
     older = shutil.copy(lake.file, tmp_path / "older.sqlite")
     forked = shutil.copy(lake.file, tmp_path / "forked.sqlite")

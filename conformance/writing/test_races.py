@@ -244,6 +244,19 @@ def test_a_rival_whose_snapshot_has_expired_is_still_seen(race, theirs):
     race.check(theirs)
 
 
+def test_maintenance_tells_its_progress_while_it_waits_for_the_lock(race):
+    seen = []
+
+    def look():
+        query = "SELECT progress FROM ducklake.queries WHERE sql LIKE 'CALL%' AND progress >= 0"
+        seen.extend(race.lake.server.rows(query))
+        return relays.Fate.PASS
+
+    assert race.ours("CREATE TABLE {s}.u (n INTEGER)") and race.ours("INSERT INTO {s}.u VALUES (1)")
+    race.relay.once(b"LOCK TABLE", look, skip=1)
+    assert race.ours("flush") and seen == [(0.5,)]
+
+
 @pytest.mark.parametrize("kind", ["owned", "postgres"])
 def test_an_upsert_and_a_flush_get_through_a_stream_of_inserts(new_lake, kind):
     lake, stop = new_lake(kind), Event()
