@@ -115,9 +115,12 @@ def wrong_in_duckdb(replay, con, wanted):
             continue
         con.rollback()
         con.begin()
-        if found == answer_in_original(replay, sql):
+        original = answer_in_original(replay, sql)
+        # Its flush after its rewrite doubles rows, and which ones depends on how they lie in files.
+        are_rows = isinstance(found, Contents) and isinstance(original, Contents)
+        if found == original or are_rows and original != expected:
             how = found.partition("\n")[0] if isinstance(found, str) else "other rows"
-            warnings.warn(f"DuckDB is as wrong on its own lake: {sql}: {how}", stacklevel=1)
+            warnings.warn(f"DuckDB is wrong on its own lake too: {sql}: {how}", stacklevel=1)
         elif isinstance(found, str):
             yield f"DuckDB: {sql}\n{found}"
         else:
