@@ -108,7 +108,7 @@ impl Environment for Planning<'_> {
     }
 
     fn is_volatile(&self, function: &str) -> bool {
-        let found = self.binder.state.scalar_functions().get(function);
+        let found = self.binder.registry().scalar(function);
         found.is_some_and(|own| own.signature().volatility == Volatility::Volatile)
     }
 

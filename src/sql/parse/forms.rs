@@ -285,7 +285,7 @@ fn take_exclusion(window: &mut Vec<Node>) -> Option<&'static str> {
     marker
 }
 
-/// It is a hint, which changes no row.
+/// The resolver decides by itself which queries must run once.
 fn drop_materialized(nodes: &mut Vec<Node>) {
     for at in (1..nodes.len()).rev() {
         if nodes.get(at).is_some_and(|own| own.is("materialized"))

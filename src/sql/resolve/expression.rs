@@ -267,7 +267,7 @@ fn lambda(
             if at <= usize::from(is_reduction) { element.clone() } else { LakeType::Unknown };
         let name = std::mem::replace(&mut parameter.name, ident(&planned)).value;
         let meaning = Meaning { expr: Expr::Identifier(ident(&planned)), lake_type, label: None };
-        variables.push(Variable { name, meaning, size: 0 });
+        variables.push(Variable { name, meaning, size: 0, has_column: false });
     }
     resolve_at(scope.in_lambda(&variables), place, &mut own.body)
 }

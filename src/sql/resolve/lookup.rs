@@ -35,11 +35,8 @@ pub fn path(scope: Scope, place: Place, parts: &[Ident]) -> Result<Meaning> {
         level.is_used.set(true);
         fields_of(root, fields)
     };
-    if let Some(variable) =
-        scope.variables.iter().rfind(|own| own.name.eq_ignore_ascii_case(&parts[0].value))
-    {
-        scope.count_copies(variable.size)?;
-        return fields_of(variable.meaning.clone(), &parts[1..]);
+    if let Some(variable) = scope.use_variable(&parts[0].value)? {
+        return fields_of(variable, &parts[1..]);
     }
     // A column that may or may not be a struct yields to an outer table of its name.
     let mut possible_struct: Option<(&Level, Meaning)> = None;

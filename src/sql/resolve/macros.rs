@@ -9,7 +9,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::lookup::Place;
-use super::scope::{Macro, MacroForm, Scope, Variable};
+use super::scope::{Macro, MacroForm, Scope, Traits, Variable};
 use super::sources::{Meaning, OutputColumn};
 use super::syntax::{call, function_name, name_of, null, take};
 use super::{query, within_macro};
@@ -120,11 +120,12 @@ fn choose<'a>(
     let variables = form.parameters.iter().zip(values).map(|(parameter, value)| {
         let mut expr = parameter.data_type.iter().cloned().fold(Expr::Nested(value.into()), cast);
         let lake_type = within_macro(scope, place, &mut expr)?;
-        let size = scope.traits_of(&mut expr)?.size;
+        let Traits { size, has_column, .. } = scope.traits_of(&mut expr)?;
         Ok(Variable {
             name: parameter.name.clone(),
             meaning: Meaning { expr, lake_type, label: None },
             size,
+            has_column,
         })
     });
     Ok((form, variables.collect::<Result<_>>()?))

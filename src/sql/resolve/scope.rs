@@ -88,6 +88,8 @@ pub struct Variable {
     pub meaning: Meaning,
     /// In expressions, which each use copies.
     pub size: usize,
+    /// Whether a macro's argument names a column of the caller's.
+    pub has_column: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -162,6 +164,10 @@ pub struct WithClause<'a> {
     pub uses: RefCell<Vec<Use>>,
     /// Whether the current query has named a volatile view.
     has_volatile_table: Cell<bool>,
+    /// Whether the current query has reached an outer query's column through another `WITH` query or a macro's parameter.
+    pub reaches_outwards: Cell<bool>,
+    /// How many macros are around it.
+    macro_depth: usize,
     pub outer: Option<&'a WithClause<'a>>,
 }
 
@@ -179,8 +185,9 @@ pub struct WithQuery {
     pub planned: String,
     /// `None` until it is in scope. As in DuckDB, an error counts only if the query is used.
     pub columns: RefCell<Option<Result<Arc<[OutputColumn]>>>>,
-    /// Set if it should give each use the same random values, but cannot, as it names a column of an outer query.
-    pub draws_anew: Cell<bool>,
+    /// Whether it names a column of an outer query. DataFusion then runs it for each use.
+    pub is_correlated: Cell<bool>,
+    pub is_volatile: Cell<bool>,
 }
 
 impl<'a> Scope<'a> {
@@ -261,8 +268,27 @@ impl<'a> Scope<'a> {
             let found = &clause.queries[position];
             let columns = found.columns.borrow().clone()?;
             self.with?.note_use(clause.depth, position, 1);
+            if found.is_correlated.get() {
+                self.reach_outwards(|own| own.depth >= clause.depth);
+            }
             Some((found.planned.as_str(), columns))
         })
+    }
+
+    /// What the innermost parameter of that name stands for. It now counts as used.
+    pub fn use_variable(self, name: &str) -> Result<Option<Meaning>> {
+        let Some(variable) = self.variables.iter().rfind(|own| own.name.eq_ignore_ascii_case(name))
+        else {
+            return Ok(None);
+        };
+        if variable.has_column {
+            self.reach_outwards(|own| own.macro_depth == self.macro_depth);
+        }
+        self.count_copies(variable.size).map(|()| Some(variable.meaning.clone()))
+    }
+
+    fn reach_outwards(self, is_passed: impl Fn(&&WithClause) -> bool) {
+        self.with_clauses().take_while(is_passed).for_each(|own| own.reaches_outwards.set(true));
     }
 
     /// Accounts for expressions that we, or DataFusion after us, write into the statement.
@@ -393,7 +419,13 @@ impl<'a> WithClause<'a> {
             } else {
                 name.clone()
             };
-            WithQuery { name, planned, columns: RefCell::default(), draws_anew: Cell::new(false) }
+            WithQuery {
+                name,
+                planned,
+                columns: RefCell::default(),
+                is_correlated: Cell::new(false),
+                is_volatile: Cell::new(false),
+            }
         });
         Self {
             queries: queries.collect(),
@@ -401,6 +433,8 @@ impl<'a> WithClause<'a> {
             current: Cell::new(0),
             uses: RefCell::default(),
             has_volatile_table: Cell::new(false),
+            reaches_outwards: Cell::new(false),
+            macro_depth: scope.macro_depth,
             outer: scope.with,
         }
     }

@@ -1,18 +1,26 @@
 //! `WITH` queries. Each sees those before it, and under `RECURSIVE` also itself.
 
+use std::ops::ControlFlow;
+
 use datafusion::sql::sqlparser::ast::{
-    Cte, CteAsMaterialized, SelectItem, SetExpr, SetOperator, TableWithJoins, With,
+    Cte, CteAsMaterialized, Distinct, Expr, Query, Select, SelectItem, SetExpr, SetOperator,
+    TableWithJoins, Visit, Visitor, With,
 };
 
 use super::query_with_anchor;
 use super::scope::{Scope, Use, WithClause};
 use super::sources::{OutputColumn, relabel};
-use super::syntax::{derived, ident, query_of, select, table_alias, take_body};
+use super::syntax::{derived, ident, name_of, query_of, select, table_alias, take_body};
 use crate::error::{Result, bail};
+use crate::sql::parse::nodes::IN_DUCKDB;
 
 /// With a recursive query's name after it, the alias of its second side. The binder casts those rows to
 /// the types of the first side, as DuckDB does.
 pub const STEP_OF: &str = "StepOf:";
+
+/// The functions that break a tie by the order of their rows.
+const BY_ARRIVAL: &str = "any_value arbitrary arg_max arg_min array_agg first first_value lag last last_value lead list max_by
+    min_by mode nth_value ntile row_number string_agg";
 
 /// Brings each query into scope in turn. `scope` has `clause` already.
 pub fn resolve(scope: Scope, clause: &WithClause, with: &mut With) {
@@ -33,12 +41,8 @@ pub fn resolve(scope: Scope, clause: &WithClause, with: &mut With) {
         };
         let (mut columns, outer_levels) =
             scope.with_used_levels(|| query_with_anchor(scope, &mut named.query, &on_anchor));
-        // Each use must get the same random values. DataFusion writes out a correlated query all the same.
-        if scope.is_volatile(&named.query) {
-            let wish = named.materialized.get_or_insert(CteAsMaterialized::Materialized);
-            own.draws_anew
-                .set(*wish == CteAsMaterialized::Materialized && !outer_levels.is_empty());
-        }
+        own.is_correlated.set(clause.reaches_outwards.take() || !outer_levels.is_empty());
+        own.is_volatile.set(scope.is_volatile(&named.query));
         if may_recurse {
             let position = clause.current.get();
             let is_by_itself = |own: &Use| {
@@ -56,7 +60,7 @@ pub fn resolve(scope: Scope, clause: &WithClause, with: &mut With) {
     }
 }
 
-/// Leaves the queries that the main one needs.
+/// Leaves the queries that the main one needs. One that could give each use other rows is made to run once.
 pub fn drop_unused(clause: &WithClause, with: &mut Option<With>) -> Result<()> {
     // How often each would be written out, up to twice.
     let mut copies = vec![0; clause.queries.len()];
@@ -70,13 +74,18 @@ pub fn drop_unused(clause: &WithClause, with: &mut Option<With>) -> Result<()> {
             _ => copies[position] = (copies[position] + times).min(2),
         }
     }
-    let mut counted = clause.queries.iter().zip(&copies);
-    if let Some((own, _)) = counted.find(|(own, copies)| **copies > 1 && own.draws_anew.get()) {
-        bail!(
-            Unsupported,
-            "{} draws random values and names a column of an outer query, so it can be used only once",
-            own.name
-        );
+    let named = with.iter_mut().flat_map(|with| &mut with.cte_tables);
+    for ((own, named), &copies) in clause.queries.iter().zip(named).zip(&copies) {
+        let (is_volatile, is_repeated) = (own.is_volatile.get(), copies > 1);
+        if is_volatile && is_repeated && own.is_correlated.get() {
+            bail!(
+                Unsupported,
+                "{} draws random values and names a column of an outer query, so it can be used only once",
+                own.name
+            );
+        } else if is_volatile || is_repeated && named.query.visit(&mut PicksRows).is_break() {
+            named.materialized = Some(CteAsMaterialized::Materialized);
+        }
     }
     with.take_if(|with| {
         let mut copies = copies.into_iter();
@@ -84,6 +93,31 @@ pub fn drop_unused(clause: &WithClause, with: &mut Option<With>) -> Result<()> {
         with.cte_tables.is_empty()
     });
     Ok(())
+}
+
+/// Stops at what may depend on the order in which rows happen to arrive.
+struct PicksRows;
+
+impl Visitor for PicksRows {
+    type Break = ();
+
+    fn pre_visit_query(&mut self, query: &Query) -> ControlFlow<()> {
+        stop_if(query.limit_clause.is_some() || query.fetch.is_some())
+    }
+
+    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<()> {
+        stop_if(matches!(select.distinct, Some(Distinct::On(_))))
+    }
+
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
+        let Expr::Function(call) = expr else { return ControlFlow::Continue(()) };
+        let name = name_of(call).trim_start_matches(IN_DUCKDB);
+        stop_if(BY_ARRIVAL.split_whitespace().any(|own| own == name))
+    }
+}
+
+fn stop_if(is_found: bool) -> ControlFlow<()> {
+    if is_found { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
 }
 
 /// Of any union under `WITH RECURSIVE`, DataFusion plans the two sides and drops the rest: it gives
