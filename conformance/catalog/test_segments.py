@@ -1,6 +1,7 @@
 """Columnar segments make reports quick, and never change an answer, whatever has become of them."""
 
 import json
+import re
 import shutil
 import sqlite3
 from contextlib import closing
@@ -9,6 +10,7 @@ import pytest
 
 from harness import program
 from harness.observe import eventually
+from harness.record_batch import crc32c
 from harness.served_lake import metric
 
 from .lakes import bag
@@ -131,6 +133,17 @@ def test_damage_costs_only_time_and_verify_finds_it(copy, victim, damage, findin
     file.write_bytes(damage(file.read_bytes()))
     assert copy.check() > 1000
     assert copy.findings() == [finding]
+
+
+def test_verify_finds_a_whole_segment_that_is_not_true(copy):
+    index = copy.folder / "index"
+    old = index.read_bytes()
+    copy.change(MANY_CHANGES)
+    program.run("import", copy.source, copy.catalog)
+    # The three varints that name the commit come first, and of two in a message, the last counts.
+    commit = re.match(rb"(?:[\x08\x10\x18][\x80-\xff]*[\x00-\x7f]){3}", index.read_bytes())[0]
+    index.write_bytes((forged := old[:-4] + commit) + crc32c(forged).to_bytes(4, "little"))
+    assert set(copy.findings()) == {"wrong_segment"}
 
 
 def test_a_follower_builds_them_while_it_serves(copy):

@@ -55,3 +55,15 @@ def test_the_error_names_the_file(damaged, kind, how):
 @pytest.mark.parametrize(("kind", "how"), CASES)
 def test_a_query_that_does_not_need_the_file_still_works(damaged, kind, how):
     assert damaged[0].values(f"SELECT id FROM {kind}_{how} WHERE id < 100") == list(range(100))
+
+
+def test_a_footer_is_read_once(tmp_path):
+    lake, sql = Lake(tmp_path), "SELECT sum(n)::INTEGER FROM t"
+    lake.run("CREATE TABLE t AS FROM range(100) r(n)")
+    (file,) = lake.files("t")
+    with lake.serve() as reader:
+        assert reader.rows(sql) == [(4950,)]
+        file.write_bytes(file.read_bytes()[:-8] + bytes(8))
+        assert reader.rows(sql) == [(4950,)]
+    with lake.serve() as reader:
+        assert file.name in reader.refusal(sql).message
