@@ -78,8 +78,20 @@ def importing(bench: Bench) -> None:
     bench.fresh("import")
 
 
+def note_sizes(bench: Bench, files: int) -> None:
+    catalog = bench.catalog(files)
+    sizes = {own: own.stat().st_size for own in catalog.rglob("*") if own.is_file()}
+    index = sizes.pop(catalog / "segments" / "index")
+    segments = [sizes.pop(own) for own in list(sizes) if own.parent.name == "segments"]
+    stored, packed = (f"{sum(own) / 2**20:,.0f} MiB" for own in (sizes.values(), segments))
+    figure = f"{stored}; {packed} in {len(segments):,} objects; {index / 1000:.0f} KB"
+    bench.note(f"{files:,} files: the stored rows; their segments; the index", figure)
+
+
 def ten_times(bench: Bench) -> None:
     """The two catalogs take turns."""
+    for files in FILES, LARGE:
+        note_sizes(bench, files)
     small, large = start_to_lookup(bench, FILES, LARGE)
     what = "10,000,000 files: start to first lookup, over the same at 1,000,000"
     bench.bounded(what, large / small, 1.1, "", f" ({large:.3g} s)")
