@@ -1,6 +1,6 @@
 //! Tells the optimized plans that can run as DataFusion's planner first makes them.
 //!
-//! Its physical rules take longer than a lookup does, and no cache spares them, since they go by the rows at hand. On one core,
+//! Its physical rules take longer than a lookup does, and not every plan is kept. On one core,
 //! no step of a plain query needs its input exchanged or sorted.
 
 use std::sync::Arc;
