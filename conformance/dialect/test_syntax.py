@@ -306,6 +306,9 @@ def test_each_word_that_duckdb_takes_as_a_name_is_one(served):
         ("SELECT * FROM (SELECT * FROM (SELECT s.a FROM t x))", ["x.s[a]"]),
         ('SELECT "x.s[a]", a FROM (SELECT s.a FROM t x)', ["x.s[a]", "a"]),
         ("SELECT * RENAME (a AS c) FROM (SELECT s.a, s.b FROM t x) y(a)", ["c", "x.s[b]"]),
+        ('SELECT * EXCLUDE ("x.s[a]") FROM (SELECT s.a, s.b FROM t x)', ["x.s[b]"]),
+        ('SELECT * RENAME ("x.s[a]" AS c) FROM (SELECT s.a, s.b FROM t x)', ["c", "x.s[b]"]),
+        ('SELECT * REPLACE (1 AS "x.s[a]") FROM (SELECT s.a FROM t x)', ["x.s[a]"]),
         ('SELECT "sum(x.n)" FROM (SELECT sum(n) FROM (SELECT 1 AS n) x)', ["sum(x.n)"]),
     ],
 )

@@ -73,7 +73,7 @@ impl OutputColumn {
         Self { label, planned, lake_type, field_path: None }
     }
 
-    fn is_named(&self, name: &str) -> bool {
+    pub fn is_named(&self, name: &str) -> bool {
         [&self.label].into_iter().chain(&self.field_path).any(|own| own.eq_ignore_ascii_case(name))
     }
 }

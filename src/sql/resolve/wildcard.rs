@@ -35,7 +35,7 @@ pub fn expand(
     let excluded = excluded_names(&options);
     let is_named = |path: &[Ident], listed: &Listed| {
         let (name, table) = (&path[path.len() - 1].value, &path[..path.len() - 1]);
-        listed.column.label.eq_ignore_ascii_case(name) && listed.table.is_named(table)
+        listed.column.is_named(name) && listed.table.is_named(table)
     };
     let is_wanted = |listed: &Listed| !excluded.iter().any(|path| is_named(path, listed));
     let labelled =
@@ -79,8 +79,14 @@ pub fn expand(
         Some(RenameSelectItem::Multiple(all)) => all,
         None => Vec::new(),
     };
+    // A struct's field goes by its path too.
+    let label_of = |name: &str| {
+        let column = tables.iter().find_map(|own| own.column(name));
+        column.map_or(name, |own| &own.label).to_owned()
+    };
+    let renamed: Vec<_> = renamed.iter().map(|own| (label_of(&own.ident.value), own)).collect();
     for (label, _) in &mut columns {
-        if let Some(own) = renamed.iter().find(|own| own.ident.value.eq_ignore_ascii_case(label)) {
+        if let Some((_, own)) = renamed.iter().find(|(old, _)| old.eq_ignore_ascii_case(label)) {
             label.clone_from(&own.alias.value);
         }
     }
@@ -88,7 +94,7 @@ pub fn expand(
     let mut expanded: Vec<_> =
         columns.drain(..).map(|(label, meaning)| Expanded::Column { label, meaning }).collect();
     for replacement in replacements {
-        let name = &replacement.column_name.value;
+        let name = &label_of(&replacement.column_name.value);
         let is_target = |own: &&mut Expanded| matches!(own, Expanded::Column { label, .. } if label.eq_ignore_ascii_case(name));
         let targets: Vec<_> = expanded.iter_mut().filter(is_target).collect();
         if targets.is_empty() {
