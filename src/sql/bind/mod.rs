@@ -27,6 +27,7 @@ mod table_functions;
 mod table_names;
 mod tables;
 pub mod time_travel;
+mod uncorrelated;
 mod views;
 pub mod writing;
 
@@ -358,6 +359,7 @@ impl Binder {
         }
         let plan = SqlToRel::new(&context)
             .sql_statement_to_plan_with_context(statement, &mut self.planner_context())?;
+        let plan = uncorrelated::restore(plan)?;
         let is_lateral = |step: &LogicalPlan| Ok(matches!(step, LogicalPlan::Subquery(_)));
         let plan = if context.has_unnest() || plan.exists(is_lateral)? {
             lateral_unnest::unnest_in_place(plan)?

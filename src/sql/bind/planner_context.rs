@@ -25,12 +25,12 @@ use datafusion::sql::sqlparser::ast::{self, TableFactor};
 use super::constants::evaluate;
 use super::macros::Macros;
 use super::planner_hooks::{Expressions, Types};
-use super::{Binder, Bound, Extras};
+use super::{Binder, Bound, Extras, uncorrelated};
 use crate::error::error;
 use crate::sql::coerce::{SETTLED, coerce_constant};
 use crate::sql::context::Reuse;
 use crate::sql::functions::{ContextCall, Registry};
-use crate::sql::resolve::{Environment, Macro, STEP_OF, TableColumns};
+use crate::sql::resolve::{Environment, Macro, STEP_OF, TableColumns, UNCORRELATED};
 use crate::sql::session::Dialect;
 use crate::sql::trail::Trail;
 use crate::sql::upstream::mend_relation;
@@ -201,6 +201,9 @@ impl RelationPlanner for Relations {
             _ => None,
         };
         let plan = mend_relation(match with_query {
+            Some(plan) if alias.as_ref().is_some_and(|own| own.name.value == UNCORRELATED) => {
+                uncorrelated::hide(plan.clone())?
+            }
             Some(plan) => plan.clone(),
             None => self.get(&factor)?.0.as_ref().map_err(Clone::clone)?.plan.clone(),
         })?;

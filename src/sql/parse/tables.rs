@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::parser::Parser;
 
 use super::dialect::PLAIN;
 use super::nodes::{
-    PIVOT, PIVOT_GROUPS, UNPIVOT, arguments, call, derived, select, table_alias, take, text,
+    PIVOT, PIVOT_GROUPS, UNPIVOT, arguments, call, derived, select, table, table_alias, take, text,
 };
 use crate::error::{Result, bail, error};
 use crate::sql::session::Dialect;
@@ -20,18 +20,7 @@ use crate::sql::session::Dialect;
 pub fn translate(factor: &mut TableFactor, dialect: Dialect) -> Result<()> {
     if let TableFactor::Function { name, args, with_ordinality, alias, .. } = factor {
         let args = Some(TableFunctionArgs { args: std::mem::take(args), settings: None });
-        *factor = TableFactor::Table {
-            name: name.clone(),
-            alias: alias.take(),
-            args,
-            with_hints: Vec::new(),
-            version: None,
-            with_ordinality: *with_ordinality,
-            partitions: Vec::new(),
-            json_path: None,
-            sample: None,
-            index_hints: Vec::new(),
-        };
+        *factor = table(name.clone(), args, *with_ordinality, alias.take());
     }
     match factor {
         TableFactor::Table { sample, .. } | TableFactor::Derived { sample, .. }

@@ -49,7 +49,7 @@ pub use from::AS_WRITTEN;
 pub use scope::{Environment, Macro, MacroForm, MacroParameter, TableColumns};
 pub use sources::{OutputColumn, number_repeats};
 pub use uuids::CANONICAL_UUID;
-pub use with::STEP_OF;
+pub use with::{STEP_OF, UNCORRELATED, depends_on_arrival};
 
 use std::cell::Cell;
 

@@ -185,7 +185,7 @@ pub struct WithQuery {
     pub planned: String,
     /// `None` until it is in scope. As in DuckDB, an error counts only if the query is used.
     pub columns: RefCell<Option<Result<Arc<[OutputColumn]>>>>,
-    /// Whether it names a column of an outer query. DataFusion then runs it for each use.
+    /// Whether it names a column of an outer query. It then runs for each use.
     pub is_correlated: Cell<bool>,
     pub is_volatile: Cell<bool>,
 }

@@ -2,9 +2,10 @@
 
 use std::ops::ControlFlow;
 
+use datafusion::sql::sqlparser::ast::helpers::attached_token::AttachedToken;
 use datafusion::sql::sqlparser::ast::{
     Cte, CteAsMaterialized, Distinct, Expr, Query, Select, SelectItem, SetExpr, SetOperator,
-    TableWithJoins, Visit, Visitor, With,
+    TableFactor, TableWithJoins, Visit, Visitor, With,
 };
 
 use super::query_with_anchor;
@@ -12,15 +13,22 @@ use super::scope::{Scope, Use, WithClause};
 use super::sources::{OutputColumn, relabel};
 use super::syntax::{derived, ident, name_of, query_of, select, table_alias, take_body};
 use crate::error::{Result, bail};
-use crate::sql::parse::nodes::IN_DUCKDB;
+use crate::sql::parse::nodes::{IN_DUCKDB, table};
 
 /// With a recursive query's name after it, the alias of its second side. The binder casts those rows to
 /// the types of the first side, as DuckDB does.
 pub const STEP_OF: &str = "StepOf:";
 
-/// The functions that break a tie by the order of their rows.
-const BY_ARRIVAL: &str = "any_value arbitrary arg_max arg_min array_agg first first_value lag last last_value lead list max_by
-    min_by mode nth_value ntile row_number string_agg";
+/// The alias of a materialized query's body, which names no column of an outer query.
+pub const UNCORRELATED: &str = "Uncorrelated";
+
+/// Whether an aggregate's or a window function's value can depend on the order in which its rows arrive.
+pub fn depends_on_arrival(function: &str) -> bool {
+    const NAMES: &str = "any_value arbitrary arg_max arg_max_null arg_max_nulls_last arg_min arg_min_null \
+        arg_min_nulls_last argmax argmin array_agg first first_value group_concat json_group_array json_group_object lag \
+        last last_value lead list listagg max_by min_by mode nth_value ntile row_number string_agg";
+    NAMES.split_whitespace().any(|own| own == function)
+}
 
 /// Brings each query into scope in turn. `scope` has `clause` already.
 pub fn resolve(scope: Scope, clause: &WithClause, with: &mut With) {
@@ -74,17 +82,20 @@ pub fn drop_unused(clause: &WithClause, with: &mut Option<With>) -> Result<()> {
             _ => copies[position] = (copies[position] + times).min(2),
         }
     }
+    let is_recursive = with.as_ref().is_some_and(|with| with.recursive);
     let named = with.iter_mut().flat_map(|with| &mut with.cte_tables);
     for ((own, named), &copies) in clause.queries.iter().zip(named).zip(&copies) {
         let (is_volatile, is_repeated) = (own.is_volatile.get(), copies > 1);
-        if is_volatile && is_repeated && own.is_correlated.get() {
+        if !own.is_correlated.get() {
+            if is_volatile || is_repeated && named.query.visit(&mut PicksRows).is_break() {
+                materialize(named, is_recursive);
+            }
+        } else if is_volatile && is_repeated {
             bail!(
                 Unsupported,
                 "{} draws random values and names a column of an outer query, so it can be used only once",
                 own.name
             );
-        } else if is_volatile || is_repeated && named.query.visit(&mut PicksRows).is_break() {
-            named.materialized = Some(CteAsMaterialized::Materialized);
         }
     }
     with.take_if(|with| {
@@ -93,6 +104,22 @@ pub fn drop_unused(clause: &WithClause, with: &mut Option<With>) -> Result<()> {
         with.cte_tables.is_empty()
     });
     Ok(())
+}
+
+/// Writes `x AS (...)` as `x AS MATERIALIZED (WITH x AS (...) SELECT * FROM x AS Uncorrelated)`.
+fn materialize(named: &mut Cte, recursive: bool) {
+    let relation =
+        table(named.alias.name.clone().into(), None, false, Some(table_alias(UNCORRELATED)));
+    let whole = query_of(all_of(relation)).into();
+    let inner = Cte { query: std::mem::replace(&mut named.query, whole), ..named.clone() };
+    let with_token = AttachedToken::empty();
+    named.query.with = Some(With { with_token, recursive, cte_tables: vec![inner] });
+    named.materialized = Some(CteAsMaterialized::Materialized);
+}
+
+fn all_of(relation: TableFactor) -> SetExpr {
+    let from = vec![TableWithJoins { relation, joins: Vec::new() }];
+    select(vec![SelectItem::Wildcard(Default::default())], from)
 }
 
 /// Stops at what may depend on the order in which rows happen to arrive.
@@ -112,7 +139,7 @@ impl Visitor for PicksRows {
     fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<()> {
         let Expr::Function(call) = expr else { return ControlFlow::Continue(()) };
         let name = name_of(call).trim_start_matches(IN_DUCKDB);
-        stop_if(BY_ARRIVAL.split_whitespace().any(|own| own == name))
+        stop_if(depends_on_arrival(name))
     }
 }
 
@@ -139,7 +166,6 @@ fn keep_clauses(named: &mut Cte, recurses: bool) -> Result<()> {
 fn mark_step(named: &mut Cte, planned: &str) {
     if let SetExpr::SetOperation { right, .. } = named.query.body.as_mut() {
         let relation = derived(take_body(right), Some(table_alias(&format!("{STEP_OF}{planned}"))));
-        let from = vec![TableWithJoins { relation, joins: Vec::new() }];
-        **right = select(vec![SelectItem::Wildcard(Default::default())], from);
+        **right = all_of(relation);
     }
 }
