@@ -11,18 +11,39 @@ use datafusion::common::{Column, Result};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{
-    Distinct, DistinctOn, Expr, LogicalPlan, Projection, SortExpr, WindowFrameUnits,
-    WindowFunctionDefinition,
+    Distinct, DistinctOn, Expr, LogicalPlan, MaterializedCte, MaterializedCtePlan,
+    MaterializedCteScan, Projection, Sort, SortExpr, WindowFrameUnits, WindowFunctionDefinition,
 };
 
-const AGGREGATES: &str = "any_value arbitrary arg_max arg_min argmax argmin array_agg first group_concat \
-    json_group_array json_group_object last list listagg max_by min_by mode string_agg";
+use crate::sql::resolve::depends_on_arrival;
+use crate::sql::rewrite::replace_uses;
+
 /// With an order, these would no longer take all rows for peers.
 const RANKS: [&str; 4] = ["cume_dist", "dense_rank", "percent_rank", "rank"];
 
 /// For a plan that is not coerced, but holds macros.
 pub fn keep_throughout(plan: LogicalPlan) -> Result<LogicalPlan> {
-    Ok(plan.transform_up_with_subqueries(|step| keep(step).map(Transformed::yes))?.data)
+    let plan = plan.transform_down_with_subqueries(|step| match step {
+        LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(own)) => {
+            let handed = hand_to_uses(&own, own.cte.as_ref().clone())?;
+            Ok(Transformed::yes(LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(handed))))
+        }
+        other => Ok(Transformed::no(other)),
+    });
+    Ok(plan?.data.transform_up_with_subqueries(|step| keep(step).map(Transformed::yes))?.data)
+}
+
+/// Gives a materialized query another body, and each of its uses that body's types and order.
+pub fn hand_to_uses(query: &MaterializedCte, body: LogicalPlan) -> Result<MaterializedCte> {
+    let outputs = body.schema().columns().into_iter().map(Expr::Column).collect();
+    let (body, keys) = with_keys(&body)?.unwrap_or((body, Vec::new()));
+    let scan = MaterializedCteScan::new(query.id, &query.name, body.schema().clone());
+    let mut rows = LogicalPlan::MaterializedCte(MaterializedCtePlan::Scan(scan));
+    if !keys.is_empty() {
+        let sorted = LogicalPlan::Sort(Sort { expr: keys, input: rows.into(), fetch: None });
+        rows = LogicalPlan::Projection(Projection::try_new(outputs, sorted.into())?);
+    }
+    Ok(query.with_new_inputs(body.into(), replace_uses(query, |_| Ok(rows.clone()))?))
 }
 
 pub fn keep(step: LogicalPlan) -> Result<LogicalPlan> {
@@ -62,15 +83,11 @@ pub fn keep(step: LogicalPlan) -> Result<LogicalPlan> {
     with_input(ordered?.data, input)
 }
 
-fn is_listed(aggregate: &str) -> bool {
-    AGGREGATES.split_whitespace().any(|own| own == aggregate)
-}
-
 fn takes_order(call: &Expr) -> bool {
     match call {
         Expr::Alias(own) => takes_order(&own.expr),
         Expr::AggregateFunction(own) => {
-            own.params.order_by.is_empty() && is_listed(own.func.name())
+            own.params.order_by.is_empty() && depends_on_arrival(own.func.name())
         }
         Expr::WindowFunction(own) => {
             own.params.order_by.is_empty()
@@ -86,12 +103,16 @@ fn depends_on_order(call: &Expr) -> bool {
     let WindowFunction { fun, params } = &**own;
     let frame = &params.window_frame;
     matches!(fun, WindowFunctionDefinition::WindowUDF(_))
-        || is_listed(fun.name())
+        || depends_on_arrival(fun.name())
         || !(frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded())
 }
 
 fn with_input(step: LogicalPlan, input: LogicalPlan) -> Result<LogicalPlan> {
     step.map_children(|_| Ok(Transformed::yes(input.clone())))?.data.recompute_schema()
+}
+
+pub fn is_sorted(plan: &LogicalPlan) -> Result<bool> {
+    Ok(with_keys(plan)?.is_some())
 }
 
 /// The same rows with a further column for each key that they are sorted by, if they are.
@@ -130,6 +151,12 @@ fn with_keys(plan: &LogicalPlan) -> Result<Option<(LogicalPlan, Vec<SortExpr>)>>
             if let Some((input, keys)) = with_keys(plan.inputs()[0])? =>
         {
             (with_input(plan.clone(), input)?, keys)
+        }
+        LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(own))
+            if let Some((rest, keys)) = with_keys(&own.continuation)? =>
+        {
+            let whole = own.with_new_inputs(own.cte.clone(), rest.into());
+            (LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(whole)), keys)
         }
         _ => return Ok(None),
     };

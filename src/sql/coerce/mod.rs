@@ -65,6 +65,12 @@ impl Coercion<'_> {
         if matches!(&plan, LogicalPlan::SubqueryAlias(own) if own.alias.table() == SETTLED) {
             return Ok(plan);
         }
+        if let LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(own)) = plan {
+            let body = self.plan(own.cte.as_ref().clone(), outer)?;
+            let mut own = input_order::hand_to_uses(&own, body)?;
+            own.continuation = self.plan(Arc::unwrap_or_clone(own.continuation), outer)?.into();
+            return Ok(LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(own)));
+        }
         let planned: Vec<_> =
             plan.inputs().into_iter().map(|input| input.schema().clone()).collect();
         // The right side of a join may be lateral.
@@ -89,15 +95,11 @@ impl Coercion<'_> {
                 outer_ref_columns: own.subquery.all_out_ref_exprs(),
                 ..own
             })),
-            // Their scans were planned with the types of before.
+            // Its scans were planned with the types of before.
             LogicalPlan::RecursiveQuery(mut own) => {
                 own.static_term = self.widened(own.static_term, &planned[0])?;
                 own.recursive_term = self.with_types(own.recursive_term, &types_of(&planned[0]))?;
                 Ok(LogicalPlan::RecursiveQuery(own))
-            }
-            LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(mut own)) => {
-                own.cte = self.widened(own.cte, &planned[0])?;
-                Ok(LogicalPlan::MaterializedCte(MaterializedCtePlan::Cte(own)))
             }
             node => self.expressions(input_order::keep(node)?, outer)?.recompute_schema(),
         }
@@ -236,7 +238,7 @@ impl Coercion<'_> {
         if !types_of(plan.schema()).iter().zip(&wanted).all(holds) {
             return Err(error!(
                 Unsupported,
-                "a column of a recursive or materialized WITH query mixes types; cast it"
+                "a column of a recursive WITH query mixes types; cast it"
             )
             .into());
         }
