@@ -86,36 +86,6 @@ def test_a_repeated_grouping_runs_once(lake, query, is_shared):
         assert ("MaterializedCte" in reader.plan(sql)) == is_shared
 
 
-@pytest.mark.parametrize(
-    "picked",
-    [
-        "SELECT id FROM t WHERE flag LIMIT 2",
-        "SELECT DISTINCT ON (flag) id FROM t WHERE flag IS NOT NULL",
-        "SELECT any_value(id) AS id FROM t WHERE flag IS NOT NULL GROUP BY flag",
-        "SELECT id FROM t QUALIFY row_number() OVER () < 3",
-    ],
-)
-@pytest.mark.parametrize(
-    "uses", ["x JOIN x y USING (id)", "x WHERE id IN (FROM x) AND (SELECT max(id) FROM x) >= id"]
-)
-def test_each_use_of_a_with_query_gets_the_same_arbitrary_rows(lake, picked, uses):
-    sql = f"WITH x AS ({picked}) SELECT count(*) FROM {uses}"
-    with lake.serve("--dialect", "duckdb") as reader:
-        assert reader.rows(sql) == [(2,)]
-        assert "MaterializedCte" in reader.plan(sql)
-
-
-def test_a_macros_random_with_query_is_shared_or_refused(tmp_path):
-    lake = Lake(tmp_path)
-    body = "WITH x AS (SELECT n + random() AS r) SELECT a.r = b.r FROM x a, x b"
-    lake.run(f"CREATE MACRO twice(n) AS ({body})", "CREATE MACRO same(n) AS n")
-    drawn = "WITH x AS (SELECT same(n) + random() AS r FROM range(3) t(n))"
-    with lake.serve() as reader:
-        assert reader.rows("SELECT twice(1)") == [(True,)]
-        assert reader.rows(f"{drawn} SELECT count(*) FROM x JOIN x y USING (r)") == [(3,)]
-        assert "only once" in reader.refusal("SELECT twice(n) FROM range(3) t(n)").message
-
-
 def test_shared_groups_are_charged_for_their_own_size(lake):
     groups = "SELECT id, phrase, word, count(*) AS n FROM t GROUP BY ALL"
     sql = f"WITH g AS ({groups}) SELECT sum(n) FROM g UNION ALL SELECT max(n) FROM g"

@@ -15,6 +15,7 @@ mod repeated_totals;
 mod shared_owners;
 mod skeleton;
 mod spilling;
+mod unused_results;
 mod yielding;
 
 pub use efforts::{Effort, Planners};
@@ -76,6 +77,7 @@ pub fn optimized(state: &SessionState, analyzed: LogicalPlan) -> Result<LogicalP
         LogicalPlan::Explain(_) => state.optimize(&analyzed)?,
         _ => state.optimizer().optimize(analyzed, state, |_, _| {})?,
     };
+    let plan = unused_results::leave_out(plan, state)?;
     Ok(repeated_totals::run_once(hash_null_safe_joins(plan, state)?)?)
 }
 
