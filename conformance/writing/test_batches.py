@@ -193,3 +193,12 @@ def test_a_subquery_in_values_sees_the_earlier_rows_of_executemany(lake, table):
     with one_snapshot(lake):
         assert execute_many(lake.sql, sql, [("a",), ("b",), ("c",)]) == 3
     assert agreed(lake, f"FROM {table} ORDER BY n") == [(1, "a"), (2, "b"), (3, "c")]
+
+
+def test_executemany_that_looks_up_another_table_writes_one_file(lake, table):
+    lake.execute(f"CREATE TABLE {(words := new_name())} AS SELECT 7 AS n, 'seven' AS word")
+    sql = f"INSERT INTO {table} VALUES (?, (SELECT word FROM {words} WHERE n = ?))"
+    files = lake.files()
+    assert execute_many(lake.sql, sql, [(n, n) for n in range(30)]) == 30
+    assert len(lake.files() - files) == 1
+    assert agreed(lake, f"FROM {table} WHERE word IS NOT NULL") == [(7, "seven")]

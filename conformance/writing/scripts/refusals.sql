@@ -94,6 +94,8 @@ CREATE VIEW v AS FROM t
     WHEN MATCHED AND op = 'u' THEN UPDATE SET id = 0 WHEN MATCHED THEN DELETE
 ! FailedPrecondition MERGE INTO t USING (SELECT (random() * 9)::INTEGER AS id) s USING (id)
     WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (id) VALUES (s.id)
+! FailedPrecondition MERGE INTO t USING (SELECT id FROM t LIMIT 1) s USING (id)
+    WHEN MATCHED THEN DELETE WHEN NOT MATCHED THEN INSERT (id) VALUES (s.id)
 ! FailedPrecondition COMMIT
 
 == queries_of_another_shape

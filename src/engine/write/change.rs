@@ -148,10 +148,11 @@ pub async fn change(work: &mut Work<'_>, change: &Change) -> Result<i64> {
 async fn check_repeatable(work: &Work<'_>, change: &Change) -> Result<()> {
     if change.clauses.len() > 1 {
         let source = Fragment::compose("{} SELECT * FROM {}", &[&change.with, &change.source])?;
-        if work.plan(&source).await?.is_volatile() {
+        let source = work.plan(&source).await?;
+        if source.is_volatile() || source.has_unsorted_limit()? {
             bail!(
                 Unsupported,
-                "the source of a MERGE with several clauses cannot be random; put its rows in a temporary table first"
+                "the source of a MERGE with several clauses cannot be random, or have a LIMIT with no ORDER BY; put its rows in a temporary table first"
             );
         }
     }

@@ -37,16 +37,17 @@ pub async fn values(
 ) -> Result<Option<i64>> {
     let NewRows::Values(rows) = &insert.rows else { return Ok(None) };
     let expressions = expressions(rows);
-    let has_subquery = async |work: &mut Work| {
+    let reads_target = async |work: &mut Work| {
+        let target = Target::named(work, &insert.table).await?;
         work.binder.parameters = parameters.first().cloned();
         for some in expressions.chunks(EXPRESSIONS_PER_QUERY) {
-            if plan_outputs(work, some).await?.has_subquery() {
+            if plan_outputs(work, some).await?.may_read(target.table.id) {
                 return Ok(true);
             }
         }
         Ok(false)
     };
-    if parameters.len() < 2 || expressions.is_empty() || !work.on_newest(has_subquery).await? {
+    if parameters.len() < 2 || expressions.is_empty() || !work.on_newest(reads_target).await? {
         return values_together(work, insert, rows, parameters).await.map(Some);
     }
     let mut count = 0;

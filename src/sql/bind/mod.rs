@@ -38,7 +38,7 @@ use arrow::datatypes::{DataType, Field};
 use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{ScalarValue, TableReference};
-use datafusion::datasource::provider_as_source;
+use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
@@ -124,12 +124,26 @@ impl Bound {
         !matches!(ended, Ok(TreeNodeRecursion::Continue))
     }
 
-    pub fn has_subquery(&self) -> bool {
+    /// Whether a write to the table with that id could change its rows.
+    pub fn may_read(&self, table: i64) -> bool {
+        let is_other = |own: &LakeTableProvider| own.id() != table;
         let ended = self.plan.apply_with_subqueries(|step| match step {
-            LogicalPlan::Subquery(_) => Ok(TreeNodeRecursion::Stop),
+            LogicalPlan::TableScan(scan)
+                if !source_as_provider(&scan.source)?.downcast_ref().is_some_and(is_other) =>
+            {
+                Ok(TreeNodeRecursion::Stop)
+            }
             _ => Ok(TreeNodeRecursion::Continue),
         });
         !matches!(ended, Ok(TreeNodeRecursion::Continue))
+    }
+
+    /// Whether its `FROM` has a `LIMIT` that takes whichever rows come first.
+    pub fn has_unsorted_limit(&self) -> Result<bool> {
+        let is_one = |step: &LogicalPlan| {
+            Ok(matches!(step, LogicalPlan::Limit(_)) && !input_order::is_sorted(step)?)
+        };
+        Ok(self.plan.exists(is_one)?)
     }
 
     /// For a plan whose columns have no other spellings or types than its own.
