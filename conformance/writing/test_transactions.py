@@ -241,3 +241,15 @@ def test_an_insert_follows_a_delete_that_flushed_inlined_deletes(lake, begin):
     run(own, f"{delete} = 99", f"{delete} BETWEEN 21 AND 40", f"INSERT INTO {table} VALUES (1000)")
     own.connection.commit()
     assert agreed(lake, f"SELECT count(n) FROM {table}") == [(59,)]
+
+
+@sizes
+def test_an_update_picks_once_among_stored_rows_and_its_own(lake, begin, size):
+    table, own = filled(lake, size), begin()
+    execute(own, f"INSERT INTO {table} FROM range({size}, {2 * size})")
+    picked = f"SELECT n FROM {table} ORDER BY random() LIMIT {size}"
+    update = f"UPDATE {table} SET n = n + 1000 WHERE n IN ({picked})"
+    assert run(own, *[update] * 8) == [size] * 8
+    own.connection.commit()
+    totals = f"SELECT count(DISTINCT n % 1000), sum(n // 1000)::BIGINT FROM {table}"
+    assert agreed(lake, totals) == [(2 * size, 8 * size)]

@@ -7,8 +7,10 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
-use arrow::compute::filter_record_batch;
+use arrow::compute::{filter_record_batch, not};
 use arrow::datatypes::{DataType, Int64Type};
+use futures::SinkExt;
+use futures::channel::mpsc;
 use futures::stream::{StreamExt, TryStreamExt};
 use roaring::RoaringTreemap;
 
@@ -16,7 +18,7 @@ use super::insert::{Defaults, labels, sources};
 use super::sink::{Target, in_schema, schema_of};
 use super::work::Work;
 use crate::catalog::PROVISIONAL_IDS;
-use crate::error::{Result, bail, error};
+use crate::error::{Error, Result, bail, error};
 use crate::format::tables::INLINED_ROW;
 use crate::lake::VirtualColumn;
 use crate::lake::files::DataFile;
@@ -67,7 +69,7 @@ pub async fn change(work: &mut Work<'_>, change: &Change) -> Result<i64> {
             Effect::Delete => {
                 let rows = work.rows(&bound).await?.1;
                 rows.try_for_each(|batch| {
-                    std::future::ready(changing.take(&batch, |_| true, false).map(drop))
+                    std::future::ready(changing.take(&batch, false).map(drop))
                 })
                 .await?;
             }
@@ -260,28 +262,35 @@ impl Changing<'_, '_> {
         let sources: Vec<_> = given
             .map(|(at, own)| own.map_or(Some(ADDRESS + at), |own| own.map(|at| first + at)))
             .collect();
-        let mut steps = Vec::new();
-        // A row that this transaction inserted has no lasting id to keep, so it gets a new one.
-        let has_new_rows = std::cell::Cell::new(false);
-        for trailing in [Trailing::RowId, Trailing::Nothing] {
-            if trailing == Trailing::Nothing && !has_new_rows.get() {
-                break;
-            }
-            let is_wanted = |row_id: i64| {
-                has_new_rows.set(has_new_rows.get() || row_id >= PROVISIONAL_IDS);
-                (row_id < PROVISIONAL_IDS) == (trailing == Trailing::RowId)
+        // A row that this transaction inserted has no lasting id to keep, so it gets a new one. One run of the query
+        // feeds both kinds, as a second could pick other rows.
+        let (sender, new_rows) = mpsc::channel(1);
+        let split = async |batch: RecordBatch, mut sender: mpsc::Sender<RecordBatch>| {
+            let batch = filter_record_batch(&batch, &self.take(&batch, self.is_merge)?)?;
+            let ids = batch.column(VirtualColumn::RowId as usize);
+            let mut arrays =
+                defaults.complete(self.target, &sources, &batch).await?.columns().to_vec();
+            arrays.push(ids.clone());
+            let rows = |trailing, are_wanted: &BooleanArray| {
+                let all = in_schema(&schema_of(self.target.columns(), trailing), &arrays)?;
+                Ok::<_, Error>(filter_record_batch(&all, are_wanted)?)
             };
-            let rows = self.work.rows(bound).await?.1.and_then(async |batch| {
-                let batch =
-                    filter_record_batch(&batch, &self.take(&batch, is_wanted, self.is_merge)?)?;
-                let mut arrays =
-                    defaults.complete(self.target, &sources, &batch).await?.columns().to_vec();
-                arrays.push(batch.column(VirtualColumn::RowId as usize).clone());
-                in_schema(&schema_of(self.target.columns(), trailing), &arrays)
+            let are_new = BooleanArray::from_unary(ids.as_primitive::<Int64Type>(), |id| {
+                id >= PROVISIONAL_IDS
             });
-            steps.extend(self.target.store(self.work, rows.boxed_local(), trailing).await?.1);
-        }
-        Ok(steps)
+            if are_new.true_count() > 0 {
+                // The receiver goes only with an error of its own.
+                let _ = sender.send(rows(Trailing::Nothing, &are_new)?).await;
+            }
+            rows(Trailing::RowId, &not(&are_new)?)
+        };
+        let (split, rows) = (&split, self.work.rows(bound).await?.1);
+        let old_rows = rows.and_then(move |batch| split(batch, sender.clone()));
+        let ((_, old), (_, new)) = futures::try_join!(
+            self.target.store(self.work, old_rows.boxed_local(), Trailing::RowId),
+            self.target.store(self.work, new_rows.map(Ok).boxed_local(), Trailing::Nothing),
+        )?;
+        Ok(old.into_iter().chain(new).collect())
     }
 
     /// For each of the table's columns that a clause gives a value: its position, unless it is `DEFAULT`.
@@ -304,13 +313,8 @@ impl Changing<'_, '_> {
             .collect())
     }
 
-    /// Marks the rows whose id `is_wanted`, and says which of them were not marked before.
-    fn take(
-        &self,
-        rows: &RecordBatch,
-        is_wanted: impl Fn(i64) -> bool,
-        refuses_repeats: bool,
-    ) -> Result<BooleanArray> {
+    /// Marks the rows, and says which of them were not marked before.
+    fn take(&self, rows: &RecordBatch, refuses_repeats: bool) -> Result<BooleanArray> {
         let ints = |column: VirtualColumn| {
             rows.column(column as usize).as_primitive::<Int64Type>().values()
         };
@@ -328,9 +332,7 @@ impl Changing<'_, '_> {
         let later = self.work.since.map_or(0..0, |since| since + 1..self.work.base + 1);
         let take_one = |(row, path): (usize, Option<&str>)| {
             let path = path.unwrap_or_default();
-            if !is_wanted(ids[row]) {
-                return Ok(Some(false));
-            } else if later.contains(&snapshots[row]) {
+            if later.contains(&snapshots[row]) {
                 bail!(
                     Conflict,
                     "conflict: another transaction has written a row of {} since this one began",
