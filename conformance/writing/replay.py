@@ -105,6 +105,12 @@ class Replay:
                 "the server to see what DuckDB wrote",
             )
 
+    def is_faulty_in_duckdb(self, sql: str) -> bool:
+        """On PostgreSQL, its flush can delete the wrong rows of a partition by text, whoever wrote
+        them. test_maintenance pins that fault."""
+        is_flush = sql.startswith("CALL ducklake_flush_inlined_data")
+        return is_flush and self.lake.kind == "postgres" and self.script.has_text_partitions
+
     def take(self, step: Step) -> None:
         statements = [own for sql in step.statements if (own := self.translated(sql))]
         print(f"-- {'Lakeflight' if self.is_ours else 'DuckDB'}", *statements, sep="\n")

@@ -139,14 +139,13 @@ def write_on_top(replay):
             f"UPDATE {table} SET id = -1 - id WHERE id < 0",
         ):
             patiently(lambda sql=sql: replay.run_in_duckdb([sql]))
-    calls = ["flush_inlined_data", "merge_adjacent_files", "rewrite_data_files"]
-    if replay.lake.kind == "postgres" and replay.script.has_text_partitions:
-        # DuckDB's flush can delete the wrong rows there, whoever wrote them: see test_maintenance.
-        replay.hand_to_lakeflight()
-        replay.lake.execute(f"CALL ducklake_{calls.pop(0)}('lake')")
-        replay.hand_to_duckdb()
-    for call in calls:
-        patiently(lambda call=call: replay.run_in_duckdb([f"CALL ducklake_{call}('lake')"]))
+    for call in "flush_inlined_data", "merge_adjacent_files", "rewrite_data_files":
+        if replay.is_faulty_in_duckdb(sql := f"CALL ducklake_{call}('lake')"):
+            replay.hand_to_lakeflight()
+            replay.lake.execute(sql)
+            replay.hand_to_duckdb()
+        else:
+            patiently(lambda sql=sql: replay.run_in_duckdb([sql]))
     for table, contents in tables.items():
         yield f"SELECT * FROM {table}", contents
         unique = f"SELECT count(DISTINCT rowid) AS n FROM {table}"
@@ -165,6 +164,7 @@ def test_every_table_at_every_snapshot(seed, kind, way, script_of, tmp_path, req
     with closing(Replay(script, lake)) as replay:
         turns = our_turns(way, kind, len(script.steps), rng)
         for step, is_ours in zip(script.steps, turns, strict=True):
+            is_ours = is_ours or any(map(replay.is_faulty_in_duckdb, step.statements))
             is_quirk = any(ONLY_FOR_DUCKDB.search(sql) for sql in step.statements)
             replay.hand_to_lakeflight() if is_ours and not is_quirk else replay.hand_to_duckdb()
             replay.take(step)

@@ -311,12 +311,15 @@ def test_a_commit_message_ends_with_the_call_that_it_signs(new_lake):
     assert lake.sql.rows(messages) == [(None,), ("tidy",), (None,)]
 
 
+@pytest.mark.parametrize("word", ["é", "a\\b"])
 @pytest.mark.parametrize(("is_ours", "left"), [(True, [0]), (False, [0, 1])])
-def test_only_duckdbs_flush_on_postgres_loses_a_delete_in_a_text_partition(new_lake, is_ours, left):
+def test_only_duckdbs_flush_on_postgres_loses_a_delete_in_a_text_partition(
+    new_lake, is_ours, left, word
+):
     lake = new_lake("postgres")
     with lake.duckdb() as con:
-        con.execute("""
+        con.execute(f"""
             CREATE TABLE t (id INT, word VARCHAR); ALTER TABLE t SET PARTITIONED BY (word);
-            INSERT INTO t VALUES (0, 'é'), (1, 'é'); DELETE FROM t WHERE id = 1""")
+            INSERT INTO t VALUES (0, '{word}'), (1, '{word}'); DELETE FROM t WHERE id = 1""")
         (lake.execute if is_ours else con.execute)("CALL ducklake_flush_inlined_data('lake')")
         assert con.execute("SELECT list(id ORDER BY id) FROM t").fetchall() == [(left,)]
