@@ -73,6 +73,11 @@ impl Writer {
         &self.hot
     }
 
+    /// False once a write has failed, or SlateDB has noticed another writer.
+    pub fn is_open(&self) -> bool {
+        self.db.subscribe().borrow().close_reason.is_none()
+    }
+
     pub async fn get(&self, key: &[u8]) -> Result<Option<Bytes>> {
         Ok(self.db.get(key).await?)
     }

@@ -15,7 +15,7 @@ use crate::catalog::{Catalog, Head};
 use crate::error::{Error, ErrorKind, Result, bail, error};
 use crate::format::proto::HotKey;
 use crate::format::tables::{SNAPSHOT, Table};
-use crate::format::{Edits, Record, system};
+use crate::format::{Edits, Record};
 use crate::store::{Location, Reader, WriteMode, Writer, check_change, fenced};
 
 /// How often an idle writer looks whether another has taken the catalog.
@@ -70,7 +70,7 @@ impl OwnedTarget {
 
     async fn check_hold(&mut self) -> Result<()> {
         match &self.writer {
-            Some(writer) if writer.get(system::HOT_KEY).await.is_ok() => Ok(()),
+            Some(writer) if writer.is_open() => Ok(()),
             _ => self.open_writer().await,
         }
     }
