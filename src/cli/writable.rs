@@ -1,15 +1,19 @@
 //! What `--writable` starts: the task that commits, for an owned catalog or for a copy that follows its source.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use futures::future::BoxFuture;
+use tokio::runtime::{Builder, Handle};
+use tokio::task::JoinHandle;
 
 use crate::admin::check_writable_lake;
 use crate::catalog::{Catalog, keep_segments};
+use crate::engine::STACK_BYTES;
 use crate::error::{Error, Result, bail, error};
 use crate::store::Location;
 use crate::sync::Follower;
-use crate::txn::{Committer, OwnedTarget};
-use std::sync::Arc;
-use std::time::Duration;
+use crate::txn::{Committer, OwnedTarget, Queue};
 
 /// The work beside the queries: following a source, committing, both or neither. With either goes building segments.
 pub struct Background {
@@ -42,17 +46,31 @@ pub async fn start(
             "--writable: {location} is a copy, and a write to it would never reach its lake; add --follow SOURCE to \
              write to the source, or run `lakeflight promote` to own it from now on"
         ),
-        (None, Some(queue)) => {
-            let target = OwnedTarget::open(location, catalog.clone()).await?;
-            tokio::spawn(async {
-                target
-                    .run(queue)
-                    .await
-                    .err()
-                    .unwrap_or_else(|| error!(Cancelled, "the server has stopped"))
-            })
-        }
+        (None, Some(queue)) => commit_on_own_thread(location, catalog, queue).await?,
     };
     tokio::spawn(keep_segments(Arc::downgrade(catalog)));
     Ok(Background { committer, failure: Box::pin(async { task.await.unwrap_or_else(Into::into) }) })
+}
+
+/// Batches commit one after another, and each passes through several of SlateDB's tasks. On the threads that
+/// serve calls, every one of those steps would queue behind the calls, and all writers would wait for it.
+async fn commit_on_own_thread(
+    location: &Location,
+    catalog: &Arc<Catalog>,
+    queue: Queue,
+) -> Result<JoinHandle<Error>> {
+    let no_thread = |e| error!(Exhausted, "cannot start threads: {e}");
+    let runtime = Builder::new_current_thread().enable_all().build().map_err(no_thread)?;
+    let committing = runtime.handle().clone();
+    std::thread::Builder::new()
+        .name("commit".into())
+        .stack_size(STACK_BYTES)
+        .spawn(move || runtime.block_on(std::future::pending::<()>()))
+        .map_err(no_thread)?;
+    let (location, catalog, serving) = (location.clone(), catalog.clone(), Handle::current());
+    let opening = async move { OwnedTarget::open(&location, catalog, serving).await };
+    let target = committing.spawn(opening).await??;
+    Ok(committing.spawn(async {
+        target.run(queue).await.err().unwrap_or_else(|| error!(Cancelled, "the server has stopped"))
+    }))
 }

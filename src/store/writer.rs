@@ -6,7 +6,8 @@ use bytes::Bytes;
 use slatedb::config::{
     CompactorOptions, FlushOptions, FlushType, GarbageCollectorOptions, Settings,
 };
-use slatedb::{Db, SstBlockSize, WriteBatch};
+use slatedb::{CompactorBuilder, Db, SstBlockSize, WriteBatch};
+use tokio::runtime::Handle;
 
 use super::guarded::GuardedStore;
 use super::reader::scan_options;
@@ -51,14 +52,28 @@ impl Writer {
     /// Creates the store if need be, and **fences any other writer**, RockLake included. Open a
     /// reader first: it checks the format, and that the log has no gap, which a writer would seal.
     pub async fn open(location: &Location, mode: WriteMode) -> Result<Self> {
+        Self::open_with_upkeep_on(Handle::current(), location, mode).await
+    }
+
+    /// As [`Self::open`], with compaction and garbage collection on another runtime than the commits.
+    pub async fn open_with_upkeep_on(
+        upkeep: Handle,
+        location: &Location,
+        mode: WriteMode,
+    ) -> Result<Self> {
         location.create()?;
         location.check_conditional_puts().await?;
-        let db = Db::builder("", GuardedStore::wrap(location.open()?, None))
+        let store = GuardedStore::wrap(location.open()?, None);
+        let mut builder = Db::builder("", store.clone())
             .with_settings(settings(location, mode))
             .with_sst_block_size(SstBlockSize::Block32Kib)
             .with_db_cache(block_cache(), 0)
-            .build()
-            .await?;
+            .with_gc_runtime(upkeep.clone());
+        if mode == WriteMode::Live {
+            let compactor = CompactorBuilder::new("", store).with_options(compactor_options());
+            builder = builder.with_compactor_builder(compactor.with_runtime(upkeep));
+        }
+        let db = builder.build().await?;
         // A hot key that cannot be read is rewritten by the next commit; `repair` relies on that.
         let stored = db.get(system::HOT_KEY).await?;
         let hot: HotKey = stored.and_then(|v| system::decode_message(&v).ok()).unwrap_or_default();
@@ -137,14 +152,17 @@ impl Writer {
     }
 }
 
-fn settings(location: &Location, mode: WriteMode) -> Settings {
-    let live = mode == WriteMode::Live;
-    let compactor = CompactorOptions {
+fn compactor_options() -> CompactorOptions {
+    CompactorOptions {
         enable_trivial_move: true,
         max_concurrent_compactions: 1,
         object_store_max_retries: STORE_RETRIES,
         ..CompactorOptions::default()
-    };
+    }
+}
+
+fn settings(location: &Location, mode: WriteMode) -> Settings {
+    let live = mode == WriteMode::Live;
     let collector = GarbageCollectorOptions {
         // Boundary files need a conditional update, which a file system lacks.
         boundary_files_enabled: !location.is_directory(),
@@ -160,7 +178,8 @@ fn settings(location: &Location, mode: WriteMode) -> Settings {
         l0_max_ssts_per_key: usize::MAX / 2,
         // Reads are range scans, which a bloom filter does not help.
         min_filter_keys: u32::MAX,
-        compactor_options: live.then_some(compactor),
+        // A live writer is given a compactor of its own.
+        compactor_options: None,
         garbage_collector_options: live.then_some(collector),
         object_store_max_retries: STORE_RETRIES,
         ..Settings::default()

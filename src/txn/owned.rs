@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use tokio::runtime::Handle;
 
 use super::commit::Snapshot;
 use super::draft::Stored;
@@ -25,6 +26,8 @@ pub struct OwnedTarget {
     location: Location,
     /// What this process reads the same catalog through.
     catalog: Arc<Catalog>,
+    /// Where the store is compacted, so that no commit waits behind that.
+    upkeep: Handle,
     /// Dropped after a failed write, whose outcome only the store knows.
     writer: Option<Writer>,
     /// Of the last writer that this target opened.
@@ -35,10 +38,11 @@ pub struct OwnedTarget {
 
 impl OwnedTarget {
     /// Fences any other writer.
-    pub async fn open(location: &Location, catalog: Arc<Catalog>) -> Result<Self> {
+    pub async fn open(location: &Location, catalog: Arc<Catalog>, upkeep: Handle) -> Result<Self> {
         let mut target = Self {
             location: location.clone(),
             catalog,
+            upkeep,
             writer: None,
             epoch: None,
             is_reopened: false,
@@ -91,7 +95,9 @@ impl OwnedTarget {
         if self.epoch.is_some_and(|own| hot.writer_epoch > own) {
             return Err(fenced());
         }
-        let mut writer = Writer::open(&self.location, WriteMode::Live).await.map_err(unsure)?;
+        let opened =
+            Writer::open_with_upkeep_on(self.upkeep.clone(), &self.location, WriteMode::Live);
+        let mut writer = opened.await.map_err(unsure)?;
         self.epoch = Some(writer.epoch());
         // Claim the epoch now, or a writer that comes after an idle one would get the same.
         let hot = HotKey { restore: None, ..writer.hot_key().clone() };
