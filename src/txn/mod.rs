@@ -17,6 +17,7 @@ mod bounds;
 mod commit;
 mod draft;
 mod intent;
+mod linger;
 mod memory;
 mod new_lake;
 mod owned;

@@ -8,6 +8,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::commit::{Purpose, Snapshot, apply};
 use super::draft::Draft;
 use super::intent::Intent;
+use super::linger::Linger;
 use super::memory::{Memory, Remembering};
 use super::target::Target;
 use crate::error::{Error, ErrorKind, Result, error};
@@ -16,9 +17,6 @@ use crate::format::tables::SNAPSHOT;
 const MAX_BATCH: usize = 256;
 /// How long a batch goes on trying while its target is down or locked.
 const PATIENCE: Duration = Duration::from_secs(30);
-/// After a commit that took no longer, a batch waits for nobody: the writers' own work then fills the time.
-const QUICK_COMMIT: Duration = Duration::from_millis(10);
-const LONGEST_LINGER: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// The snapshot that an intent made, if it made one.
@@ -32,8 +30,7 @@ pub struct Queue {
     waiting: mpsc::UnboundedReceiver<Waiting>,
     /// Taken from `waiting` for the next batch.
     gathered: Vec<Waiting>,
-    /// How many writers were at work during the last commit, and until when the next waits for as many.
-    expected: (usize, Instant),
+    linger: Linger,
     memory: Memory,
 }
 
@@ -52,8 +49,9 @@ struct Sent {
 impl Committer {
     pub fn with_queue() -> (Self, Queue) {
         let (sender, receiver) = mpsc::unbounded_channel();
-        let (gathered, expected, memory) = (Vec::new(), (0, Instant::now()), Memory::default());
-        (Self(sender), Queue { waiting: receiver, gathered, expected, memory })
+        let (gathered, memory) = (Vec::new(), Memory::default());
+        let linger = Linger::new(Instant::now());
+        (Self(sender), Queue { waiting: receiver, gathered, linger, memory })
     }
 
     /// `Ok` means durable. Any error but `OutcomeUnknown` means that nothing was committed.
@@ -68,17 +66,15 @@ impl Committer {
 
 impl Queue {
     /// `None` when no committer is left. Dropping the future loses nothing.
-    ///
-    /// Writers that commit in a loop would fall into two groups, of which each waits out the other's write. So where
-    /// writes are slow, a batch waits a little for those that have just been answered.
     pub async fn next_batch(&mut self) -> Option<Batch> {
         if self.gathered.is_empty() && !self.gather().await {
             return None;
         }
-        let (writers, deadline) = self.expected;
-        if Instant::now() < deadline {
+        if let Some((writers, deadline)) = self.linger.awaited(Instant::now()) {
             let company = async { while self.gathered.len() < writers && self.gather().await {} };
-            let _ = tokio::time::timeout_at(deadline.into(), company).await;
+            if tokio::time::timeout_at(deadline.into(), company).await.is_err() {
+                self.linger.note_wait_in_vain(Instant::now());
+            }
         }
         Some(Batch(std::mem::take(&mut self.gathered)))
     }
@@ -120,8 +116,7 @@ impl Queue {
             Err(error) => vec![Err(error); intents.len()],
         };
         let writers = (intents.len() + self.waiting.len()).min(MAX_BATCH);
-        let linger = (start.elapsed().saturating_sub(QUICK_COMMIT) / 2).min(LONGEST_LINGER);
-        self.expected = (writers, Instant::now() + linger);
+        self.linger.note_commit(writers, start, Instant::now());
         Settled(outcomes.into_iter().zip(replies).collect())
     }
 }
