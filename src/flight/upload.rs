@@ -5,14 +5,18 @@ use std::pin::Pin;
 use std::task::{Context, Poll};
 
 use bytes::Bytes;
+use datafusion::common::runtime::SpawnedTask;
+use futures::{Stream, stream};
 use http_body::Frame;
+use tokio::runtime::Handle;
 use tokio::time::Sleep;
 use tonic::body::Body;
-use tonic::{Code, Status};
+use tonic::{Code, Status, Streaming};
 
 use super::status::cancelled_upload;
 use crate::engine::{Engine, Reservation};
-use crate::error::{Result, error};
+use crate::error::{Error, Result, error};
+use crate::metering::unmetered;
 
 /// Before each gRPC message: a flag byte, and the length as a big-endian `u32`.
 const PREFIX_BYTES: usize = 5;
@@ -98,4 +102,23 @@ impl http_body::Body for Upload {
         }
         polled.map(|frame| frame.map(Ok))
     }
+}
+
+/// Each message is put together on the caller's runtime, while the one before it is in use. A job that reads
+/// the stream so wakes once for a message, and not for every frame of 16 KiB.
+pub fn read_ahead<M: Send + 'static>(
+    messages: Streaming<M>,
+) -> impl Stream<Item = Result<M, Status>> {
+    let serving = Handle::current();
+    let read_one = move |mut messages: Streaming<M>| {
+        let _entered = serving.enter();
+        SpawnedTask::spawn(async move { (messages.message().await, messages) })
+    };
+    stream::try_unfold((read_one(messages), read_one), |(reading, read_one)| {
+        // A job must never be stopped inside the runtime's own code, and the task is none of its own.
+        unmetered(async move {
+            let (message, rest) = reading.await.map_err(Error::from)?;
+            Ok(message?.map(|own| (own, (read_one(rest), read_one))))
+        })
+    })
 }
