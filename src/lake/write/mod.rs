@@ -6,6 +6,7 @@
 
 mod data;
 mod deletes;
+mod dictionaries;
 mod file;
 mod inline;
 mod layout;
