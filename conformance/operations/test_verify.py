@@ -1,7 +1,9 @@
 """`verify`, `repair` and `upgrade`, on RockLake's catalogs and on a lake with damaged files."""
 
 import json
+import sqlite3
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
@@ -165,3 +167,16 @@ def test_a_flipped_bit_in_the_store_is_reported(lake):
     content[100] ^= 1
     table.write_bytes(content)
     assert kinds(verify(lake.catalog), "error") == ["damaged_store"]
+
+
+def test_views_and_macros_of_a_lost_schema_are_reported(lake, tmp_path):
+    lake.con.execute("CREATE SCHEMA s; CREATE VIEW s.v AS SELECT 1; CREATE MACRO s.m() AS 1")
+    lake.con.execute("CREATE VIEW kept AS SELECT 1; CREATE MACRO kept() AS 1")
+    with closing(sqlite3.connect(lake.source.removeprefix("sqlite:"))) as con, con:
+        con.execute("DELETE FROM ducklake_schema WHERE schema_name = 's'")
+    program.run("import", lake.source, tmp_path / "copy")
+    findings = verify(tmp_path / "copy")["findings"]
+    assert [(own["kind"], own["table"], own["message"].split()[0]) for own in findings] == [
+        ("dangling_row", "ducklake_macro", "1"),
+        ("dangling_row", "ducklake_view", "1"),
+    ]

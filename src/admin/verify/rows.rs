@@ -91,6 +91,9 @@ impl RowChecks {
             .any(|name| table.position(name).is_some() && row.text(name).is_empty());
         let is_blank = *table == tables::SCHEDULED_FILE && row.text("path").is_empty();
         let is_orphan = table_id.is_some_and(|id| !self.tables.contains(&id));
+        let lacks_schema = is_live
+            && [&VIEW, &tables::MACRO].contains(&table)
+            && row.int("schema_id").is_none_or(|id| !self.schemas.contains(&id));
         let lacks_file = file.is_some_and(|file| !self.files.contains(&file));
         if *table == DELETE_FILE && (row.text("path").is_empty() || file.is_none() || lacks_file) {
             let id = row.int("delete_file_id").unwrap_or_default();
@@ -104,7 +107,7 @@ impl RowChecks {
             self.count("placeholder", &row);
         } else if self.from_rocklake && table.name.ends_with("_stats") {
             self.count("untrusted_statistics", &row);
-        } else if is_orphan || lacks_file {
+        } else if is_orphan || lacks_file || lacks_schema {
             self.count("dangling_row", &row);
         } else {
             self.check_versions(&row);
@@ -133,7 +136,7 @@ impl RowChecks {
                 "overlapping_deletes" => {
                     "deletes that overlap others of the same file; their union is applied"
                 }
-                _ => "of a table or file that does not exist; the views leave them out",
+                _ => "of a schema, table or file that does not exist; the views leave them out",
             };
             self.findings.push(
                 Finding::warning(kind, format!("{count} rows, from this one on, are {what}"))
