@@ -28,6 +28,10 @@ use crate::store::one_line;
 use arguments::{Arguments, Command, LogFormat, PolicyCommand};
 use output::say;
 
+/// Outside of queries, so many threads may read and write local files. SlateDB asks for hundreds of files at once,
+/// and each thread that it got would keep a heap of its own.
+const FILE_THREADS: usize = 16;
+
 /// Runs the `lakeflight` program with this process's arguments.
 pub fn main() -> ExitCode {
     let Arguments { command } =
@@ -40,6 +44,7 @@ pub fn main() -> ExitCode {
     let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .thread_stack_size(STACK_BYTES)
+            .max_blocking_threads(FILE_THREADS)
             .enable_all()
             .build();
         let runtime = runtime.map_err(|e| error!(Exhausted, "cannot start threads: {e}"))?;
