@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use datafusion::parquet::arrow::arrow_writer::{ArrowColumnChunk, compute_leaves};
+use datafusion::parquet::arrow::arrow_writer::{
+    ArrowColumnChunk, ArrowRowGroupWriterFactory, compute_leaves,
+};
 use datafusion::parquet::file::properties::WriterProperties;
 use datafusion::parquet::file::writer::SerializedFileWriter;
 
-use super::dictionaries::Dictionaries;
 use super::layout::{Layout, stored};
 use crate::error::{Result, error};
 use crate::lake::storage::Upload;
@@ -18,7 +19,7 @@ use crate::types::value::Value;
 pub struct Encoder {
     pub layout: Layout,
     properties: Arc<WriterProperties>,
-    dictionaries: Dictionaries,
+    factory: ArrowRowGroupWriterFactory,
 }
 
 pub struct FileWriter {
@@ -31,14 +32,20 @@ pub struct FileWriter {
 
 impl Encoder {
     pub fn new(layout: Layout, properties: WriterProperties) -> Result<Self> {
-        let dictionaries = Dictionaries::new(&layout, &properties)?;
-        Ok(Self { layout, properties: Arc::new(properties), dictionaries })
+        let properties = Arc::new(properties);
+        let any =
+            SerializedFileWriter::new(Vec::new(), layout.parquet.clone(), properties.clone())?;
+        Ok(Self {
+            factory: ArrowRowGroupWriterFactory::try_new(&any, layout.arrow.clone())?,
+            layout,
+            properties,
+        })
     }
 
     /// A chunk for each leaf. The batches begin with the layout's columns.
     pub fn encode(&self, batches: &[RecordBatch]) -> Result<Vec<ArrowColumnChunk>> {
         let (mut writers, mut chunks) =
-            (self.dictionaries.column_writers()?.into_iter(), Vec::new());
+            (self.factory.create_column_writers(0)?.into_iter(), Vec::new());
         for (at, (column, field)) in
             self.layout.columns.iter().zip(self.layout.arrow.fields()).enumerate()
         {
@@ -54,7 +61,6 @@ impl Encoder {
                 own.into_iter().map(|writer| writer.close()).collect::<Result<Vec<_>, _>>()?,
             );
         }
-        self.dictionaries.learn_from(&chunks);
         Ok(chunks)
     }
 
@@ -70,8 +76,6 @@ impl Encoder {
 
 impl FileWriter {
     pub async fn append(&mut self, chunks: Vec<ArrowColumnChunk>) -> Result<()> {
-        let bytes: u64 = chunks.iter().map(|own| own.close().bytes_written).sum();
-        self.writer.inner_mut().reserve(bytes as usize);
         self.rows += {
             let mut group = self.writer.next_row_group()?;
             chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group))?;

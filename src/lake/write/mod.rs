@@ -6,7 +6,6 @@
 
 mod data;
 mod deletes;
-mod dictionaries;
 mod file;
 mod inline;
 mod layout;
