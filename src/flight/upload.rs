@@ -104,21 +104,22 @@ impl http_body::Body for Upload {
     }
 }
 
-/// Each message is put together on the caller's runtime, while the one before it is in use. A job that reads
-/// the stream so wakes once for a message, and not for every frame of 16 KiB.
-pub fn read_ahead<M: Send + 'static>(
+/// The messages of a call, for a job to read. Each is put together on the runtime that serves the call, so the job
+/// wakes once for a message and not for every frame of 16 KiB. None is read ahead: [`Upload`] counts only two.
+pub fn whole_messages<M: Send + 'static>(
     messages: Streaming<M>,
 ) -> impl Stream<Item = Result<M, Status>> {
     let serving = Handle::current();
-    let read_one = move |mut messages: Streaming<M>| {
-        let _entered = serving.enter();
-        SpawnedTask::spawn(async move { (messages.message().await, messages) })
-    };
-    stream::try_unfold((read_one(messages), read_one), |(reading, read_one)| {
-        // A job must never be stopped inside the runtime's own code, and the task is none of its own.
+    stream::try_unfold(messages, move |mut messages| {
+        let serving = serving.clone();
+        // A job must never be stopped inside the runtime's own code, nor may the task inherit its account.
         unmetered(async move {
+            let reading = {
+                let _entered = serving.enter();
+                SpawnedTask::spawn(async move { (messages.message().await, messages) })
+            };
             let (message, rest) = reading.await.map_err(Error::from)?;
-            Ok(message?.map(|own| (own, (read_one(rest), read_one))))
+            Ok(message?.map(|own| (own, rest)))
         })
     })
 }

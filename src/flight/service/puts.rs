@@ -19,7 +19,7 @@ use crate::engine::{Batches, Input};
 use crate::error::{Error, Result, bail, error};
 use crate::flight::messages::decode_command;
 use crate::flight::sessions::Caller;
-use crate::flight::upload::read_ahead;
+use crate::flight::upload::whole_messages;
 use crate::sql::bind::parameters::MAX_ROWS;
 use crate::sql::parse::write::{Existing, Ingest};
 
@@ -135,12 +135,13 @@ async fn read_start(first: FlightData, rest: Streaming<FlightData>, limit: usize
     let bytes = std::sync::Arc::new(std::sync::atomic::AtomicUsize::new(0));
     let read_so_far = || bytes.load(std::sync::atomic::Ordering::Relaxed);
     let counter = bytes.clone();
-    let messages =
-        stream::iter([Ok::<_, Status>(first)]).chain(read_ahead(rest)).try_filter(move |message| {
+    let messages = stream::iter([Ok::<_, Status>(first)]).chain(whole_messages(rest)).try_filter(
+        move |message| {
             counter.fetch_add(message.encoded_len(), std::sync::atomic::Ordering::Relaxed);
             // A descriptor can come in a message of its own.
             std::future::ready(!message.data_header.is_empty())
-        });
+        },
+    );
     let malformed = |error| match error {
         FlightError::Tonic(status) if status.code() == Code::OutOfRange => {
             Error::from(*status).context("a batch is over --max-batch-size")
