@@ -235,3 +235,11 @@ def test_a_writer_that_takes_the_catalog_back_keeps_what_the_other_committed():
             execute(session, "INSERT INTO t VALUES (4)")
             assert session.rows("FROM t ORDER BY n") == [(1,), (2,), (3,), (4,)]
         program.run("verify", catalog, env=env)
+
+
+def test_a_writer_ends_with_no_failure_of_its_store(tmp_path):
+    lake = Target("owned", tmp_path)
+    for n in range(5):
+        sql = f"CREATE TABLE t{n} (n INTEGER)"
+        done = program.run("sql", lake.address, "--writable", sql, env={"RUST_LOG": "warn"})
+        assert "background task failed" not in done.stderr

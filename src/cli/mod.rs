@@ -28,7 +28,7 @@ use crate::store::one_line;
 use arguments::{Arguments, Command, LogFormat, PolicyCommand};
 use output::say;
 
-/// Outside of queries, so many threads may read and write local files. SlateDB asks for hundreds of files at once,
+/// Outside of queries, so many threads of a runtime may read and write local files. SlateDB asks for hundreds of files at once,
 /// and each thread that it got would keep a heap of its own.
 const FILE_THREADS: usize = 16;
 

@@ -7,6 +7,7 @@ use futures::future::BoxFuture;
 use tokio::runtime::{Builder, Handle};
 use tokio::task::JoinHandle;
 
+use super::FILE_THREADS;
 use crate::admin::check_writable_lake;
 use crate::catalog::{Catalog, keep_segments};
 use crate::engine::STACK_BYTES;
@@ -59,18 +60,26 @@ async fn commit_on_own_thread(
     catalog: &Arc<Catalog>,
     queue: Queue,
 ) -> Result<JoinHandle<Error>> {
-    let no_thread = |e| error!(Exhausted, "cannot start threads: {e}");
-    let runtime = Builder::new_current_thread().enable_all().build().map_err(no_thread)?;
-    let committing = runtime.handle().clone();
-    std::thread::Builder::new()
-        .name("commit".into())
-        .stack_size(STACK_BYTES)
-        .spawn(move || runtime.block_on(std::future::pending::<()>()))
-        .map_err(no_thread)?;
-    let (location, catalog, serving) = (location.clone(), catalog.clone(), Handle::current());
-    let opening = async move { OwnedTarget::open(&location, catalog, serving).await };
+    let (committing, upkeep) = (runtime_thread("commit")?, runtime_thread("compact")?);
+    let (location, catalog) = (location.clone(), catalog.clone());
+    let opening = async move { OwnedTarget::open(&location, catalog, upkeep).await };
     let target = committing.spawn(opening).await??;
     Ok(committing.spawn(async {
         target.run(queue).await.err().unwrap_or_else(|| error!(Cancelled, "the server has stopped"))
     }))
+}
+
+/// It runs until the process ends. SlateDB would take the end of one of its runtimes for a failure.
+fn runtime_thread(name: &str) -> Result<Handle> {
+    let no_thread = |e| error!(Exhausted, "cannot start threads: {e}");
+    let runtime =
+        Builder::new_current_thread().max_blocking_threads(FILE_THREADS).enable_all().build();
+    let runtime = runtime.map_err(no_thread)?;
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new()
+        .name(name.into())
+        .stack_size(STACK_BYTES)
+        .spawn(move || runtime.block_on(std::future::pending::<()>()))
+        .map_err(no_thread)?;
+    Ok(handle)
 }

@@ -55,7 +55,7 @@ impl Writer {
         Self::open_with_upkeep_on(Handle::current(), location, mode).await
     }
 
-    /// As [`Self::open`], with compaction and garbage collection on another runtime than the commits.
+    /// As [`Self::open`], but the merging of tables and garbage collection run on `upkeep`.
     pub async fn open_with_upkeep_on(
         upkeep: Handle,
         location: &Location,

@@ -26,7 +26,7 @@ pub struct OwnedTarget {
     location: Location,
     /// What this process reads the same catalog through.
     catalog: Arc<Catalog>,
-    /// Where the store is compacted, so that no commit waits behind that.
+    /// Where the store's tables are merged, so that no commit waits behind that.
     upkeep: Handle,
     /// Dropped after a failed write, whose outcome only the store knows.
     writer: Option<Writer>,
