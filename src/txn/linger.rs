@@ -6,8 +6,8 @@
 use std::time::{Duration, Instant};
 
 const LONGEST_WAIT: Duration = Duration::from_millis(10);
-/// After a wait in vain, no batch waits for this many times as long. So writers that do not come back
-/// at once cost the others little.
+/// A wait in vain suspends all waiting for this many times its length. So writers that do not come back at once
+/// cost the others little.
 const REST: u32 = 20;
 
 pub struct Linger {
