@@ -18,10 +18,11 @@ use std::io::IsTerminal;
 use std::process::ExitCode;
 
 use clap::Parser;
+use tokio::runtime::Builder;
 use tracing_subscriber::EnvFilter;
 
 use crate::access::{Claims, Signer, add_user, revoke_token};
-use crate::engine::STACK_BYTES;
+use crate::engine::{start_runtime, start_thread};
 use crate::error::{ErrorKind, Result, error};
 use crate::flight::client::Client;
 use crate::store::one_line;
@@ -41,19 +42,14 @@ pub fn main() -> ExitCode {
     // with an error, as on a full disk, where the signal would end the process without a word.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
     // The main thread's stack is too small to plan deeply nested SQL.
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .thread_stack_size(STACK_BYTES)
-            .max_blocking_threads(FILE_THREADS)
-            .enable_all()
-            .build();
-        let runtime = runtime.map_err(|e| error!(Exhausted, "cannot start threads: {e}"))?;
+    let thread = start_thread("lakeflight", || {
+        let runtime =
+            start_runtime(Builder::new_multi_thread().max_blocking_threads(FILE_THREADS))?;
         let outcome = runtime.block_on(run(command));
         runtime.shutdown_background();
         outcome
     });
-    let outcome = thread.map_err(|e| error!(Exhausted, "cannot start threads: {e}"));
-    match outcome.and_then(|thread| {
+    match thread.and_then(|thread| {
         thread.join().unwrap_or_else(|_| Err(error!(Internal, "it met a fault")))
     }) {
         Ok(()) => ExitCode::SUCCESS,

@@ -10,7 +10,7 @@ use tokio::task::JoinHandle;
 use super::FILE_THREADS;
 use crate::admin::check_writable_lake;
 use crate::catalog::{Catalog, keep_segments};
-use crate::engine::STACK_BYTES;
+use crate::engine::{start_runtime, start_thread};
 use crate::error::{Error, Result, bail, error};
 use crate::store::Location;
 use crate::sync::Follower;
@@ -71,15 +71,8 @@ async fn commit_on_own_thread(
 
 /// It runs until the process ends. SlateDB would take the end of one of its runtimes for a failure.
 fn runtime_thread(name: &str) -> Result<Handle> {
-    let no_thread = |e| error!(Exhausted, "cannot start threads: {e}");
-    let runtime =
-        Builder::new_current_thread().max_blocking_threads(FILE_THREADS).enable_all().build();
-    let runtime = runtime.map_err(no_thread)?;
+    let runtime = start_runtime(Builder::new_current_thread().max_blocking_threads(FILE_THREADS))?;
     let handle = runtime.handle().clone();
-    std::thread::Builder::new()
-        .name(name.into())
-        .stack_size(STACK_BYTES)
-        .spawn(move || runtime.block_on(std::future::pending::<()>()))
-        .map_err(no_thread)?;
+    start_thread(name, move || runtime.block_on(std::future::pending::<()>()))?;
     Ok(handle)
 }

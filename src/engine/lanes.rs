@@ -7,12 +7,11 @@
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Builder, Runtime};
 
-use crate::error::{Result, error};
+use super::start_runtime;
+use crate::error::Result;
 
-/// Planning recurses as deep as the SQL nests. Only the part that is used takes memory.
-pub const STACK_BYTES: usize = 256 << 20;
 /// More jobs than this share lanes.
 const MAX_LANES: usize = 8;
 
@@ -50,13 +49,9 @@ impl Lane {
     }
 
     fn start() -> Result<Self> {
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .thread_name("query")
-            .thread_stack_size(STACK_BYTES)
-            // `--max-queries` bounds the jobs, whose reads of files need further threads.
-            .max_blocking_threads(1 << 16)
-            .enable_all()
-            .build();
-        Ok(Self(Arc::new(runtime.map_err(|e| error!(Exhausted, "cannot start threads: {e}"))?)))
+        let mut builder = Builder::new_multi_thread();
+        // `--max-queries` bounds the jobs, whose reads of files need further threads.
+        builder.thread_name("query").max_blocking_threads(1 << 16);
+        Ok(Self(Arc::new(start_runtime(&mut builder)?)))
     }
 }

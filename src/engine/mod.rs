@@ -27,16 +27,17 @@ mod reservation;
 mod rights;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod transactions;
 mod usage;
 mod write;
 mod writes;
 
 pub use jobs::{Batches, Message};
-pub use lanes::STACK_BYTES;
 pub use plan::{Plan, Request};
 pub use queries::LATENCY_BUCKETS;
 pub use reservation::Reservation;
+pub use threads::{start_runtime, start_thread};
 pub use write::Input;
 pub use writes::Done;
 
