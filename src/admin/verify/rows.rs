@@ -91,9 +91,8 @@ impl RowChecks {
             .any(|name| table.position(name).is_some() && row.text(name).is_empty());
         let is_blank = *table == tables::SCHEDULED_FILE && row.text("path").is_empty();
         let is_orphan = table_id.is_some_and(|id| !self.tables.contains(&id));
-        let lacks_schema = is_live
-            && [&VIEW, &tables::MACRO].contains(&table)
-            && row.int("schema_id").is_none_or(|id| !self.schemas.contains(&id));
+        let lacks_schema =
+            is_live && [&VIEW, &tables::MACRO].contains(&table) && !self.has_schema(&row);
         let lacks_file = file.is_some_and(|file| !self.files.contains(&file));
         if *table == DELETE_FILE && (row.text("path").is_empty() || file.is_none() || lacks_file) {
             let id = row.int("delete_file_id").unwrap_or_default();
@@ -146,13 +145,17 @@ impl RowChecks {
         self.findings
     }
 
+    fn has_schema(&self, row: &Checked) -> bool {
+        row.int("schema_id").is_some_and(|id| self.schemas.contains(&id))
+    }
+
     fn add_table(&mut self, row: &Checked) {
         let Some(id) = row.int("table_id") else { return };
         let (was_known, name) = (!self.tables.insert(id), row.text("table_name").to_owned());
         if row.int("end_snapshot").is_some() {
             return;
         }
-        if row.int("schema_id").is_none_or(|schema| !self.schemas.contains(&schema)) {
+        if !self.has_schema(row) {
             self.findings.push(row.error(
                 "table_without_schema",
                 format!("the schema of table {name} does not exist"),
