@@ -2,16 +2,14 @@
 
 import json
 import shutil
-import sqlite3
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
 from harness import duck, program, raw_tables
 from harness.contents import Contents
 
-from .commands import copy_fixture, entries, failure, listing, select, served_tables, verify
+from .commands import copy_fixture, edit, entries, failure, listing, select, served_tables, verify
 
 SET_VERSION = "UPDATE ducklake_metadata SET value = '{}' WHERE key = 'version';"
 
@@ -24,11 +22,6 @@ def assert_expected_answers(name, catalog, *flags):
             contents = Contents(answer["columns"], Counter(map(tuple, answer["rows"])))
             assert contents.differences(server.query(sql)) == "", sql
     assert verify(catalog, *flags)["findings"] == []
-
-
-def edit(file, script):
-    with closing(sqlite3.connect(file)) as con:
-        con.executescript(script)
 
 
 def test_a_catalog_in_format_100_is_read_as_it_is(tmp_path):

@@ -1,9 +1,7 @@
 """`verify`, `repair` and `upgrade`, on RockLake's catalogs and on a lake with damaged files."""
 
 import json
-import sqlite3
 from collections import Counter
-from contextlib import closing
 
 import pytest
 
@@ -11,7 +9,7 @@ from harness import onlookers, program, raw_tables
 from harness.contents import Contents
 from harness.observe import eventually
 
-from .commands import LIVE, copy_fixture, entries, failure, kinds, listing, verify
+from .commands import LIVE, copy_fixture, edit, entries, failure, kinds, listing, select, verify
 
 FIELDS = {"severity", "kind", "table", "key", "offset", "message", "remedy"}
 
@@ -172,11 +170,12 @@ def test_a_flipped_bit_in_the_store_is_reported(lake):
 def test_views_and_macros_of_a_lost_schema_are_reported(lake, tmp_path):
     lake.con.execute("CREATE SCHEMA s; CREATE VIEW s.v AS SELECT 1; CREATE MACRO s.m() AS 1")
     lake.con.execute("CREATE VIEW kept AS SELECT 1; CREATE MACRO kept() AS 1")
-    with closing(sqlite3.connect(lake.source.removeprefix("sqlite:"))) as con, con:
-        con.execute("DELETE FROM ducklake_schema WHERE schema_name = 's'")
+    edit(lake.source.removeprefix("sqlite:"), "DELETE FROM ducklake_schema WHERE schema_name = 's'")
     program.run("import", lake.source, tmp_path / "copy")
     findings = verify(tmp_path / "copy")["findings"]
     assert [(own["kind"], own["table"], own["message"].split()[0]) for own in findings] == [
         ("dangling_row", "ducklake_macro", "1"),
         ("dangling_row", "ducklake_view", "1"),
     ]
+    for kind in ("view", "macro"):
+        assert select(tmp_path / "copy", f"SELECT {kind}_name FROM ducklake.{kind}s") == [("kept",)]
