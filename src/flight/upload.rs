@@ -114,6 +114,10 @@ pub fn whole_messages<M: Send + 'static>(
         let serving = serving.clone();
         // A job must never be stopped inside the runtime's own code, nor may the task inherit its account.
         unmetered(async move {
+            // The call reads the first messages itself.
+            if Handle::current().id() == serving.id() {
+                return Ok(messages.message().await?.map(|own| (own, messages)));
+            }
             let reading = {
                 let _entered = serving.enter();
                 SpawnedTask::spawn(async move { (messages.message().await, messages) })
