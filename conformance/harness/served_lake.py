@@ -16,13 +16,15 @@ METADATA = "__ducklake_metadata_lake"
 
 NO_INLINING = "DATA_INLINING_ROW_LIMIT 0"
 
+UNITS = {"": 1, "K": 1e3, "M": 1e6, "KB": 2**10, "MB": 2**20, "GB": 2**30}
+
 
 def metric(plan: str, name: str) -> int:
-    """The sum of `name=N` over a plan. DataFusion may round a large count, as in `1.25 K`."""
-    found = re.findall(rf"\b{name}=([\d.]+)(?: ?([KM])\b)?", plan)
+    """The sum of `name=N` over a plan. DataFusion rounds, as in `1.25 K` and `15.2 MB`."""
+    found = re.findall(rf"\b{name}=([\d.]+)(?: ?([KM]|[KMG]B)\b)?", plan)
     if not found:
         raise AssertionError(f"no {name} in\n{plan}")
-    return sum(round(float(n) * {"": 1, "K": 1e3, "M": 1e6}[unit]) for n, unit in found)
+    return sum(round(float(n) * UNITS[unit]) for n, unit in found)
 
 
 @contextmanager

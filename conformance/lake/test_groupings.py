@@ -86,12 +86,16 @@ def test_a_repeated_grouping_runs_once(lake, query, is_shared):
         assert ("MaterializedCte" in reader.plan(sql)) == is_shared
 
 
-def test_shared_groups_are_charged_for_their_own_size(lake):
+def test_shared_groups_are_held_in_buffers_of_their_own_size(lake):
+    """The pool charges for a batch's buffers, which `output_bytes` adds up too."""
     groups = "SELECT id, phrase, word, count(*) AS n FROM t GROUP BY ALL"
-    sql = f"WITH g AS ({groups}) SELECT sum(n) FROM g UNION ALL SELECT max(n) FROM g"
-    with lake.serve("--query-memory", "160MiB") as reader:
+    sql = f"WITH g AS ({groups}) SELECT n, phrase FROM g UNION ALL SELECT n, word FROM g"
+    with lake.serve() as reader:
         plan = reader.plan(sql)
-        assert "MaterializedCte" in plan and metric(plan, "spill_count") == 0
+    assert "MaterializedCte" in plan
+    (union,) = (step for step in plan.splitlines() if "UnionExec" in step)
+    # A row has a number of 8 bytes, a view of 16, and at most 25 of text.
+    assert 8 + 16 <= metric(union, "output_bytes") / metric(union, "output_rows") <= 8 + 16 + 25
 
 
 def test_like(lake):

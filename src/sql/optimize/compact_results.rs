@@ -61,12 +61,15 @@ impl Role for CompactResults {
 
 fn compact(rows: &RecordBatch) -> Result<RecordBatch> {
     let all = UInt32Array::from_iter_values(0..rows.num_rows() as u32);
-    let copy = |column: &ArrayRef| match column.as_string_view_opt() {
-        // Rows that share one long text are smaller as they are.
-        Some(texts) if texts.total_buffer_bytes_used() < column.get_buffer_memory_size() => {
-            Ok(Arc::new(texts.gc()) as ArrayRef)
-        }
-        _ => take(column, &all, None),
+    let copy = |column: &ArrayRef| {
+        // Of texts, `take` copies only the views, and `gc` may copy only what those point to.
+        take(column, &all, None).map(|taken| match taken.as_string_view_opt() {
+            // Rows that share one long text are smaller as they are.
+            Some(texts) if texts.total_buffer_bytes_used() < taken.get_buffer_memory_size() => {
+                Arc::new(texts.gc())
+            }
+            _ => taken,
+        })
     };
     let columns = rows.columns().iter().map(copy).collect::<Result<_, _>>()?;
     let count = RecordBatchOptions::new().with_row_count(Some(rows.num_rows()));
