@@ -10,13 +10,16 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from random import Random
+from threading import Event
 
 import pytest
 
 from harness import duck, program, s3_mock
-from harness.protocol import Client
+from harness.observe import eventually
+from harness.protocol import Client, refused
 from harness.s3 import Access
 
 from . import relays
@@ -137,6 +140,35 @@ def test_a_server_that_is_killed(new_lake, kind):
         lake.stop()
         lake.start()
     report(f"kill -9, {kind}", Counter(kills=kills), ledger, check_in_both(ledger, lake))
+
+
+def test_a_file_that_arrives_after_its_write_was_stopped_is_erased(tmp_path):
+    catalog, (is_sent, is_stopped, has_arrived) = tmp_path / "catalog", (Event(), Event(), Event())
+
+    def hold(signer, name, content):
+        is_sent.set()
+        is_stopped.wait(120)
+        store.objects[name] = content
+        has_arrived.set()
+
+    with s3_mock.serve() as store, ThreadPoolExecutor() as pool:
+        env = store.environment()
+        program.run("init", catalog, "--data-path", "s3://lake/data/", env=env)
+        with (
+            program.serve(catalog, "--writable", env=env) as server,
+            Client(server.url) as writer,
+            Client(server.url) as admin,
+        ):
+            store.before_put = hold
+            writing = pool.submit(writer.update, "CREATE TABLE t AS FROM range(100)")
+            assert is_sent.wait(120)
+            query = admin.value("SELECT query_id FROM ducklake.queries WHERE sql LIKE 'CREATE%'")
+            admin.run(f"KILL {query}")
+            with refused("CANCELLED"):
+                writing.result()
+            is_stopped.set()
+            assert has_arrived.wait(120)
+            eventually(lambda: not store.objects, "the file to be erased")
 
 
 def test_a_start_rolls_back_the_half_commit_of_a_killed_writer(tmp_path):

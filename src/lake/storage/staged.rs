@@ -4,10 +4,11 @@ use std::collections::hash_map::{Entry, HashMap};
 use std::sync::Arc;
 
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{FutureExt, StreamExt};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, WriteMultipart};
 use parking_lot::Mutex;
+use tokio::sync::oneshot;
 
 use super::{Storage, store_error};
 use crate::catalog::{CatalogState, TEMPORARY_PATH};
@@ -17,14 +18,23 @@ use crate::metering::{uninterrupted, unmetered_now};
 /// A larger file is sent in parts of this size, as it is written.
 const PART_BYTES: usize = 8 << 20;
 const PARTS_IN_FLIGHT: usize = 4;
+const ERASURES_IN_FLIGHT: usize = 16;
 
 pub struct Staged {
     storage: Arc<Storage>,
     /// Those that it keeps from being taken for orphans.
     names: Mutex<Vec<String>>,
-    stored: Mutex<Vec<(Arc<dyn ObjectStore>, Path)>>,
+    sent: Mutex<Vec<SentFile>>,
     /// Those of temporary tables, by path.
     in_memory: Mutex<HashMap<String, Bytes>>,
+}
+
+/// A file that is in the store, or on its way there.
+struct SentFile {
+    store: Arc<dyn ObjectStore>,
+    key: Path,
+    /// Closes when the store has answered.
+    answered: oneshot::Receiver<()>,
 }
 
 /// A file that is being written. Dropping it leaves nothing.
@@ -42,7 +52,7 @@ impl Staged {
         Arc::new(Self {
             storage: storage.clone(),
             names: Mutex::default(),
-            stored: Mutex::default(),
+            sent: Mutex::default(),
             in_memory: Mutex::default(),
         })
     }
@@ -52,9 +62,8 @@ impl Staged {
         let place = (!path.starts_with(TEMPORARY_PATH))
             .then(|| self.storage.object(state, &path))
             .transpose()?;
-        if let Some((store, key)) = &place {
-            key.filename().into_iter().for_each(|name| self.protect(name));
-            unmetered_now(|| self.stored.lock().push((store.clone(), key.clone())));
+        if let Some(name) = place.as_ref().and_then(|(_, key)| key.filename()) {
+            self.protect(name);
         }
         Ok(Upload { staged: self.clone(), path, place, held: Vec::new(), parts: None })
     }
@@ -80,17 +89,16 @@ impl Staged {
         drop(self.release());
     }
 
-    /// What cannot be erased is left as an orphan.
+    /// Goes on if nobody waits for it. What cannot be erased is left as an orphan.
     pub fn erase(&self) -> impl Future<Output = ()> + use<> {
-        futures::stream::iter(self.release()).for_each_concurrent(16, |(store, key)| async move {
-            match store.delete(&key).await {
-                Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
-                Err(error) => tracing::warn!(error = %store_error(error), file = %key, "cannot erase an uncommitted file"),
-            }
-        })
+        let erasing = unmetered_now(|| {
+            let files = futures::stream::iter(self.release());
+            tokio::spawn(files.for_each_concurrent(ERASURES_IN_FLIGHT, SentFile::erase))
+        });
+        erasing.map(drop)
     }
 
-    fn release(&self) -> Vec<(Arc<dyn ObjectStore>, Path)> {
+    fn release(&self) -> Vec<SentFile> {
         let (own, mut all) =
             (std::mem::take(&mut *self.names.lock()), self.storage.staged_names.lock());
         for name in own {
@@ -101,14 +109,28 @@ impl Staged {
                 }
             }
         }
-        std::mem::take(&mut self.stored.lock())
+        std::mem::take(&mut self.sent.lock())
     }
 }
 
 impl Drop for Staged {
     fn drop(&mut self) {
-        if let (false, Ok(runtime)) = (self.is_empty(), tokio::runtime::Handle::try_current()) {
-            unmetered_now(|| drop(runtime.spawn(self.erase())));
+        if !self.is_empty() && tokio::runtime::Handle::try_current().is_ok() {
+            drop(self.erase());
+        }
+    }
+}
+
+impl SentFile {
+    async fn erase(self) {
+        let Self { store, key, answered } = self;
+        // A put that is still under way would bring the file back.
+        let _ = answered.await;
+        match store.delete(&key).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
+            Err(error) => {
+                tracing::warn!(error = %store_error(error), file = %key, "cannot erase an uncommitted file")
+            }
         }
     }
 }
@@ -142,20 +164,26 @@ impl Upload {
             .map_err(|error| store_error(error).context(format_args!("cannot write {}", self.path)))
     }
 
-    /// `Ok` means durable.
+    /// `Ok` means durable. A store cannot take a request back, so this one is seen to its end even if the write is stopped.
     pub async fn finish(mut self) -> Result<()> {
-        let (rest, parts) = (Bytes::from(std::mem::take(&mut self.held)), self.parts.take());
-        let Some((store, key)) = &self.place else {
+        let rest = Bytes::from(std::mem::take(&mut self.held));
+        let Some((store, key)) = self.place.take() else {
             self.staged.in_memory.lock().insert(self.path.clone(), rest);
             return Ok(());
         };
-        let sending = async {
-            let Some(mut parts) = parts else { return store.put(key, rest.into()).await };
-            parts.put(rest);
-            parts.finish().await
-        };
-        uninterrupted(sending)
-            .await
+        let sending = unmetered_now(|| {
+            let (parts, (under_way, answered)) = (self.parts.take(), oneshot::channel());
+            let file = SentFile { store: store.clone(), key: key.clone(), answered };
+            self.staged.sent.lock().push(file);
+            tokio::spawn(async move {
+                let _under_way = under_way;
+                let Some(mut parts) = parts else { return store.put(&key, rest.into()).await };
+                parts.put(rest);
+                parts.finish().await
+            })
+        });
+        sending
+            .await?
             .map(drop)
             .map_err(|error| store_error(error).context(format_args!("cannot write {}", self.path)))
     }
