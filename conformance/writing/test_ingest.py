@@ -180,8 +180,10 @@ def test_an_upload_whose_source_fails_commits_nothing(owned, mode, is_large):
     table, part = new_name(), noise(1) if is_large else pa.table({"b": [b"x"] * 20})
     if mode != "create":
         ingest(owned.sql, table, part.slice(0, 1))
-    owned.execute("CALL lake.set_option('target_file_size', '1MB')")
-    head, files = owned.head(), owned.files()
+    # A file appears only once each encoder has a row group.
+    for option in ("target_file_size", "parquet_row_group_size_bytes"):
+        owned.execute(f"CALL lake.set_option('{option}', '1MB')")
+    head, files, written = owned.head(), owned.files(), set()
 
     def parts():
         yield part
@@ -190,11 +192,12 @@ def test_an_upload_whose_source_fails_commits_nothing(owned, mode, is_large):
                 if owned.files() - files:
                     break
                 yield part
-            eventually(lambda: owned.files() - files, "a file of the upload")
+            written.update(eventually(lambda: owned.files() - files, "a file of the upload"))
         raise ValueError("the source has failed")
 
     with owned.server.session() as session, pytest.raises((*FAILURES, ValueError)):
         ingest(session, table, stream(part.schema, parts()), mode)
+    assert bool(written) == is_large
     running = "SELECT count(*) FROM ducklake.queries WHERE state = 'running' AND sql LIKE '-- %'"
     eventually(lambda: owned.value(running) == 0 and owned.files() == files, "the upload's end")
     # Commits go in order, so this one comes after any that the upload made.
