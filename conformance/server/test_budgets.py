@@ -114,7 +114,10 @@ def test_the_query_timeout_ends_a_slow_query_and_one_that_nobody_reads(start, co
         client.run(seed.SLOW)
 
     unread = client.get(client.info(seed.ENDLESS))
-    next(unread)
+    eventually(
+        lambda: metric(server.metrics_url, "lakeflight_queries_total", outcome="failed") == 2,
+        "the unread query to fail",
+    )
     wait_until_idle(server)
     with refused("DEADLINE_EXCEEDED"):
         for _ in unread:

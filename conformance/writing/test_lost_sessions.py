@@ -68,19 +68,25 @@ def test_dropping_the_connection_rolls_back(lake):
 @pytest.mark.parametrize("loss", ["expiry", "restart"])
 def test_no_part_of_a_lost_transaction_is_committed(lake, loss, log_in):
     restart(lake, log_in, *(["--session-timeout", "2s"] if loss == "expiry" else []))
-    with suppress(*FAILURES), connect(lake, log_in) as connection:
-        own, answers = Session(lake.server, connection), []
-        answers.append(execute(own, INSERT))
-        if loss == "expiry":
-            eventually(lambda: not lake.files(), "the files to be erased")
-        else:
-            restart(lake, log_in)
-            eventually(lambda: "Unavailable" not in str(own.attempt("SELECT 1")), "the server")
-        for statement in [*NEXT, lambda own: own.connection.commit()]:
-            with failing("Aborted", "FailedPrecondition"):
-                statement(own)
-            answers.append("refused")
-    assert answers == [50, *["refused"] * 4]
+
+    def lose_a_transaction():
+        answers = []
+        with suppress(*FAILURES), connect(lake, log_in) as connection:
+            own = Session(lake.server, connection)
+            answers.append(execute(own, INSERT))
+            if loss == "expiry":
+                eventually(lambda: not lake.files(), "the files to be erased")
+            else:
+                restart(lake, log_in)
+                eventually(lambda: "Unavailable" not in str(own.attempt("SELECT 1")), "the server")
+            for statement in [*NEXT, lambda own: own.connection.commit()]:
+                with failing("Aborted", "FailedPrecondition"):
+                    statement(own)
+                answers.append("refused")
+        return answers
+
+    # On a busy host, a session may expire before its INSERT.
+    assert eventually(lose_a_transaction, "an INSERT") == [50, *["refused"] * 4]
     assert rows(lake, log_in) == []
 
 

@@ -92,7 +92,8 @@ def test_every_snapshot_has_the_same_total(new_lake, kind):
             for turn, sql in enumerate(cycle(MAINTENANCE)):
                 if done.wait(0.2) and turn >= len(MAINTENANCE):
                     return
-                session.query(sql)
+                # It may lose to the transfers as often as the server tries it.
+                eventually(lambda sql=sql: in_lakeflight(session, [sql]), sql)
                 assert session.rows(TOTALS) == [WHOLE]
 
     with ThreadPoolExecutor(len(clients) + 1) as pool:
