@@ -58,14 +58,18 @@ def test_a_count_that_the_catalog_overstates_is_still_right(served):
     assert reader.values(f"SELECT count(*) FROM merged AT (VERSION => {before})") == [20]
 
 
-@pytest.mark.parametrize("condition", ["true", "id % 2 = 0"])
-def test_a_limit_opens_a_few_files(served, condition):
+@pytest.mark.parametrize(
+    ("condition", "most"),
+    # The last leaves so few files that they make one partition, on any number of cores.
+    [("true", 10), ("id % 2 = 0", 20), ("id % 2 = 0 AND part < 50", 10)],
+)
+def test_a_limit_opens_a_few_files(served, condition, most):
     reader, _ = served
     sql = f"SELECT id FROM many WHERE {condition} LIMIT 100"
     assert len(set(reader.values(sql))) == 100
     plan = reader.plan(sql)
-    # With a filter, each core may have read ahead before the limit is reached.
-    assert 1 <= metric(plan, "files_opened") <= (10 if condition == "true" else FILES // 2), plan
+    # With a filter, each partition may have read ahead before the limit is reached.
+    assert 1 <= metric(plan, "files_opened") <= most, plan
 
 
 def test_explain_names_the_table_its_files_and_its_inlined_rows(served):

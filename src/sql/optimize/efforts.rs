@@ -15,6 +15,7 @@ use super::early_totals::EarlyTotals;
 use super::grouping::GroupByPosition;
 use super::join_sizes::SelectJoins;
 use super::likes::QuickLikes;
+use super::limited_filters::LimitedFilters;
 use super::lookups;
 use super::shared_owners::ShareOwners;
 use super::spilling::SortForJoins;
@@ -92,6 +93,7 @@ fn rules(effort: Effort) -> (Vec<LogicalRule>, Vec<PhysicalRule>) {
         physical_rules.push(Arc::new(CompactResults));
     }
     if effort == Effort::Heavy {
+        physical_rules.push(Arc::new(LimitedFilters));
         physical_rules.push(Arc::new(QuickLikes));
         physical_rules.push(Arc::new(GroupByPosition));
     }

@@ -10,6 +10,7 @@ mod efforts;
 mod grouping;
 mod join_sizes;
 mod likes;
+mod limited_filters;
 mod lookups;
 mod repeated_totals;
 mod shared_owners;
