@@ -159,13 +159,14 @@ def test_a_file_that_arrives_after_its_write_was_stopped_is_erased(tmp_path):
             Client(server.url) as writer,
             Client(server.url) as admin,
         ):
-            store.before_put = hold
+            store.before_put, store.requests = hold, []
             writing = pool.submit(writer.update, "CREATE TABLE t AS FROM range(100)")
             assert is_sent.wait(120)
             query = admin.value("SELECT query_id FROM ducklake.queries WHERE sql LIKE 'CREATE%'")
             admin.run(f"KILL {query}")
             with refused("CANCELLED"):
                 writing.result()
+            eventually(lambda: any(own.method != "PUT" for own in store.requests), "a first delete")
             is_stopped.set()
             assert has_arrived.wait(120)
             eventually(lambda: not store.objects, "the file to be erased")

@@ -3,6 +3,7 @@
 
 mod counts;
 mod footers;
+mod last_request;
 mod staged;
 mod upkeep;
 mod web;

@@ -8,8 +8,8 @@ use futures::{FutureExt, StreamExt};
 use object_store::path::Path;
 use object_store::{ObjectStore, ObjectStoreExt, WriteMultipart};
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
 
+use super::last_request::send_or_undo;
 use super::{Storage, store_error};
 use crate::catalog::{CatalogState, TEMPORARY_PATH};
 use crate::error::Result;
@@ -24,17 +24,9 @@ pub struct Staged {
     storage: Arc<Storage>,
     /// Those that it keeps from being taken for orphans.
     names: Mutex<Vec<String>>,
-    sent: Mutex<Vec<SentFile>>,
+    stored: Mutex<Vec<(Arc<dyn ObjectStore>, Path)>>,
     /// Those of temporary tables, by path.
     in_memory: Mutex<HashMap<String, Bytes>>,
-}
-
-/// A file that is in the store, or on its way there.
-struct SentFile {
-    store: Arc<dyn ObjectStore>,
-    key: Path,
-    /// Closes when the store has answered.
-    answered: oneshot::Receiver<()>,
 }
 
 /// A file that is being written. Dropping it leaves nothing.
@@ -43,6 +35,7 @@ pub struct Upload {
     path: String,
     /// `None` for a temporary table's.
     place: Option<(Arc<dyn ObjectStore>, Path)>,
+    written_bytes: usize,
     held: Vec<u8>,
     parts: Option<WriteMultipart>,
 }
@@ -52,7 +45,7 @@ impl Staged {
         Arc::new(Self {
             storage: storage.clone(),
             names: Mutex::default(),
-            sent: Mutex::default(),
+            stored: Mutex::default(),
             in_memory: Mutex::default(),
         })
     }
@@ -62,10 +55,12 @@ impl Staged {
         let place = (!path.starts_with(TEMPORARY_PATH))
             .then(|| self.storage.object(state, &path))
             .transpose()?;
-        if let Some(name) = place.as_ref().and_then(|(_, key)| key.filename()) {
-            self.protect(name);
+        if let Some((store, key)) = &place {
+            key.filename().into_iter().for_each(|name| self.protect(name));
+            unmetered_now(|| self.stored.lock().push((store.clone(), key.clone())));
         }
-        Ok(Upload { staged: self.clone(), path, place, held: Vec::new(), parts: None })
+        let staged = self.clone();
+        Ok(Upload { staged, path, place, written_bytes: 0, held: Vec::new(), parts: None })
     }
 
     /// Until the write ends, no file of that name is an orphan. That alone does not make it ours to erase.
@@ -89,16 +84,16 @@ impl Staged {
         drop(self.release());
     }
 
-    /// Goes on if nobody waits for it. What cannot be erased is left as an orphan.
+    /// Goes on if nobody waits for it.
     pub fn erase(&self) -> impl Future<Output = ()> + use<> {
         let erasing = unmetered_now(|| {
             let files = futures::stream::iter(self.release());
-            tokio::spawn(files.for_each_concurrent(ERASURES_IN_FLIGHT, SentFile::erase))
+            tokio::spawn(files.for_each_concurrent(ERASURES_IN_FLIGHT, erase))
         });
         erasing.map(drop)
     }
 
-    fn release(&self) -> Vec<SentFile> {
+    fn release(&self) -> Vec<(Arc<dyn ObjectStore>, Path)> {
         let (own, mut all) =
             (std::mem::take(&mut *self.names.lock()), self.storage.staged_names.lock());
         for name in own {
@@ -109,7 +104,7 @@ impl Staged {
                 }
             }
         }
-        std::mem::take(&mut self.sent.lock())
+        std::mem::take(&mut self.stored.lock())
     }
 }
 
@@ -121,22 +116,19 @@ impl Drop for Staged {
     }
 }
 
-impl SentFile {
-    async fn erase(self) {
-        let Self { store, key, answered } = self;
-        // A put that is still under way would bring the file back.
-        let _ = answered.await;
-        match store.delete(&key).await {
-            Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
-            Err(error) => {
-                tracing::warn!(error = %store_error(error), file = %key, "cannot erase an uncommitted file")
-            }
+/// What cannot be erased is left as an orphan.
+async fn erase((store, key): (Arc<dyn ObjectStore>, Path)) {
+    match store.delete(&key).await {
+        Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
+        Err(error) => {
+            tracing::warn!(error = %store_error(error), file = %key, "cannot erase an uncommitted file")
         }
     }
 }
 
 impl Upload {
     pub async fn write(&mut self, bytes: Vec<u8>) -> Result<()> {
+        self.written_bytes += bytes.len();
         if self.held.is_empty() {
             self.held = bytes
         } else {
@@ -164,25 +156,20 @@ impl Upload {
             .map_err(|error| store_error(error).context(format_args!("cannot write {}", self.path)))
     }
 
-    /// `Ok` means durable. A store cannot take a request back, so this one is seen to its end even if the write is stopped.
+    /// `Ok` means durable.
     pub async fn finish(mut self) -> Result<()> {
-        let rest = Bytes::from(std::mem::take(&mut self.held));
+        let (rest, parts) = (Bytes::from(std::mem::take(&mut self.held)), self.parts.take());
         let Some((store, key)) = self.place.take() else {
             self.staged.in_memory.lock().insert(self.path.clone(), rest);
             return Ok(());
         };
-        let sending = unmetered_now(|| {
-            let (parts, (under_way, answered)) = (self.parts.take(), oneshot::channel());
-            let file = SentFile { store: store.clone(), key: key.clone(), answered };
-            self.staged.sent.lock().push(file);
-            tokio::spawn(async move {
-                let _under_way = under_way;
-                let Some(mut parts) = parts else { return store.put(&key, rest.into()).await };
-                parts.put(rest);
-                parts.finish().await
-            })
-        });
-        sending
+        let erasing = erase((store.clone(), key.clone()));
+        let sending = async move {
+            let Some(mut parts) = parts else { return store.put(&key, rest.into()).await };
+            parts.put(rest);
+            parts.finish().await
+        };
+        send_or_undo(sending, self.written_bytes, erasing)
             .await?
             .map(drop)
             .map_err(|error| store_error(error).context(format_args!("cannot write {}", self.path)))
