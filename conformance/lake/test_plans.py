@@ -24,6 +24,7 @@ SETUP = f"""
     UPDATE updated SET v = 1 WHERE id < 20;
     DELETE FROM updated WHERE id >= 38;
 
+    CREATE TABLE long AS SELECT id % 10 AS id FROM range(50000) r(id);
     CREATE TABLE empty (id BIGINT);
     CREATE TABLE merged AS FROM range(20) r(id);
 """
@@ -70,6 +71,12 @@ def test_a_limit_opens_a_few_files(served, condition, most):
     plan = reader.plan(sql)
     # With a filter, each partition may have read ahead before the limit is reached.
     assert 1 <= metric(plan, "files_opened") <= most, plan
+
+
+def test_a_limit_leaves_the_filter_of_a_long_file_on_every_core(served):
+    sql = "SELECT id FROM long WHERE md5(id::VARCHAR) = '0'"
+    whole, limited = (served[0].plan(own) for own in (sql, f"{sql} LIMIT 1"))
+    assert ("RoundRobin" in limited) == ("RoundRobin" in whole)
 
 
 def test_explain_names_the_table_its_files_and_its_inlined_rows(served):

@@ -82,6 +82,11 @@ impl LakeSource {
             task_metrics: None,
         }
     }
+
+    /// How many files are left after pruning.
+    pub fn file_count(&self) -> usize {
+        self.file_counts.0
+    }
 }
 
 impl FileSource for LakeSource {

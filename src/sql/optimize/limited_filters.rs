@@ -1,7 +1,7 @@
-//! Runs a filter that has a `LIMIT` on the partitions of the lake scan below it.
+//! Runs a filter that has a `LIMIT` on the partitions of the lake scan below it, if that has less than a batch in each file.
 //!
 //! A small scan has fewer partitions than there are cores, so DataFusion deals its rows out first. That exchange passes nothing
-//! on until it has a whole batch for each core, and with small files, most of them are read by then.
+//! on until it has a whole batch for each core, and by then most such files are read.
 
 use std::sync::Arc;
 
@@ -27,14 +27,16 @@ impl PhysicalOptimizerRule for LimitedFilters {
     fn optimize(
         &self,
         plan: Arc<dyn ExecutionPlan>,
-        _: &ConfigOptions,
+        config: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let replaced = plan.transform_up(|node| {
             if node.fetch().is_some()
                 && let Some(filter) = node.downcast_ref::<FilterExec>()
                 && let Some(exchange) = filter.input().downcast_ref::<RepartitionExec>()
                 && matches!(exchange.partitioning(), Partitioning::RoundRobinBatch(_))
-                && only_scan(exchange).is_some()
+                && let Some((scan, source)) = only_scan(exchange)
+                && let Some(&rows) = scan.statistics().num_rows.get_value()
+                && rows < source.file_count() * config.execution.batch_size.get()
             {
                 let direct = FilterExecBuilder::from(filter).with_input(exchange.input().clone());
                 return Ok(Transformed::yes(Arc::new(direct.build()?) as _));
