@@ -24,6 +24,8 @@ FIRST = int(os.environ.get("HOSTILE_FIRST", 0))
 STATEMENTS = int(os.environ.get("HOSTILE_STATEMENTS", 60))
 TIMEOUT = int(os.environ.get("HOSTILE_TIMEOUT", 1))
 BUDGETS = ["--query-memory=128MiB", "--max-result-size=32MiB", f"--query-timeout={TIMEOUT}s"]
+# The timeout is the other client's too, and a busy host may miss it. A long run needs a quiet one.
+MAY_BE_LATE = "HOSTILE_STATEMENTS" not in os.environ
 
 # One is answered from the catalog, and the other from a data file.
 LOOKUPS = {
@@ -34,7 +36,7 @@ LOOKUPS = {
 
 @contextmanager
 def bystander(url, counts):
-    """Another client, which gets only right answers, and is served when the block has ended."""
+    """Another client, which must be served throughout the block."""
     done = threading.Event()
 
     def is_served(client):
@@ -42,8 +44,7 @@ def bystander(url, counts):
             assert is_healthy(client)
             assert {sql: client.value(sql) for sql in LOOKUPS} == LOOKUPS
         except grpc.RpcError as error:
-            # The short timeout is this client's too, and a busy host may need longer.
-            if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED:
+            if error.code() == grpc.StatusCode.DEADLINE_EXCEEDED and MAY_BE_LATE:
                 counts["late"] += 1
                 return False
             failure = f"another client got {error.code().name}: {error.details()}"

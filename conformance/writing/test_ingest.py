@@ -2,6 +2,7 @@
 
 import datetime as dt
 from decimal import Decimal
+from threading import Event
 
 import pyarrow as pa
 import pytest
@@ -183,7 +184,7 @@ def test_an_upload_whose_source_fails_commits_nothing(owned, mode, is_large):
     # A file appears only once each encoder has a row group.
     for option in ("target_file_size", "parquet_row_group_size_bytes"):
         owned.execute(f"CALL lake.set_option('{option}', '1MB')")
-    head, files, written = owned.head(), owned.files(), set()
+    head, files, has_failed = owned.head(), owned.files(), Event()
 
     def parts():
         yield part
@@ -192,12 +193,13 @@ def test_an_upload_whose_source_fails_commits_nothing(owned, mode, is_large):
                 if owned.files() - files:
                     break
                 yield part
-            written.update(eventually(lambda: owned.files() - files, "a file of the upload"))
+            eventually(lambda: owned.files() - files, "a file of the upload")
+        has_failed.set()
         raise ValueError("the source has failed")
 
     with owned.server.session() as session, pytest.raises((*FAILURES, ValueError)):
         ingest(session, table, stream(part.schema, parts()), mode)
-    assert bool(written) == is_large
+    assert has_failed.is_set()
     running = "SELECT count(*) FROM ducklake.queries WHERE state = 'running' AND sql LIKE '-- %'"
     eventually(lambda: owned.value(running) == 0 and owned.files() == files, "the upload's end")
     # Commits go in order, so this one comes after any that the upload made.

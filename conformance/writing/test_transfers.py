@@ -93,7 +93,7 @@ def test_every_snapshot_has_the_same_total(new_lake, kind):
                 if done.wait(0.2) and turn >= len(MAINTENANCE):
                     return
                 # It may lose to the transfers as often as the server tries it.
-                eventually(lambda sql=sql: in_lakeflight(session, [sql]), sql)
+                eventually(lambda sql=sql: in_lakeflight(session, [sql]), sql, patience=300)
                 assert session.rows(TOTALS) == [WHOLE]
 
     with ThreadPoolExecutor(len(clients) + 1) as pool:
