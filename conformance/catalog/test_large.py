@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import ipc, program, protocol
+from harness import duck, ipc, program, protocol
 from harness.messages import pb
 
 from .large import COLUMNS, GROW, QUERIES, TABLES
@@ -14,8 +14,7 @@ from .large import COLUMNS, GROW, QUERIES, TABLES
 @pytest.fixture(scope="module")
 def imported(lake, tmp_path_factory):
     source = lake.copy_catalog(tmp_path_factory.mktemp("large"))
-    with closing(sqlite3.connect(source)) as lite:
-        lite.executescript(GROW)
+    duck.edit(source, GROW)
     program.run("import", source, source.parent / "catalog")
     return source.parent / "catalog"
 

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from harness import program
+from harness import duck, program
 from harness.observe import eventually
 from harness.record_batch import crc32c
 from harness.served_lake import metric
@@ -43,8 +43,7 @@ class Copy:
         self.folder = self.catalog / "segments"
 
     def change(self, script):
-        with closing(sqlite3.connect(self.source)) as lite:
-            lite.executescript(script)
+        duck.edit(self.source, script)
 
     def segments(self):
         """Largest first."""

@@ -1,6 +1,8 @@
 """DuckDB with its DuckLake extension, loaded from PyPI packages so that no network is needed."""
 
 import importlib.util
+import sqlite3
+from contextlib import closing
 from functools import cache
 from pathlib import Path
 
@@ -45,6 +47,12 @@ def sqlite_lake(directory: Path, options: str = "") -> duckdb.DuckDBPyConnection
     settings = [f"DATA_PATH {quote(f'{directory}/data/')}", *([options] if options else [])]
     con.execute(f"ATTACH {source} AS lake ({', '.join(settings)}); USE lake")
     return con
+
+
+def edit(catalog: Path, script: str) -> None:
+    """Changes a SQLite catalog behind DuckDB's back, in SQLite's SQL, to make a rare state."""
+    with closing(sqlite3.connect(catalog)) as con:
+        con.executescript(script)
 
 
 def quote(text: object) -> str:

@@ -1,9 +1,8 @@
 """A DuckLake that a test writes with DuckDB, then imports, serves and reads through ADBC."""
 
 import re
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -48,9 +47,7 @@ class Lake:
         return int(self.value(f"SELECT max(snapshot_id) FROM {METADATA}.ducklake_snapshot"))
 
     def edit(self, script: str) -> None:
-        """Changes the catalog behind DuckDB's back, in SQLite's SQL, to make a rare state."""
-        with closing(sqlite3.connect(self.directory / "lake.sqlite")) as catalog:
-            catalog.executescript(script)
+        duck.edit(self.directory / "lake.sqlite", script)
 
     def value(self, sql: str) -> Any:
         ((only,),) = self.con.execute(sql).fetchall()

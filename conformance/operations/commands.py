@@ -3,10 +3,9 @@
 import json
 import re
 import shutil
-import sqlite3
 import tempfile
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -129,12 +128,6 @@ def converge(server: program.Server, wanted: dict[str, raw_tables.Rows]) -> None
 def served_tables(catalog: Path) -> dict[str, raw_tables.Rows]:
     with program.serve(catalog) as server:
         return raw_tables.of_server(server)
-
-
-def edit(file: Path | str, script: str) -> None:
-    """Runs SQL on a SQLite catalog, behind DuckDB's back."""
-    with closing(sqlite3.connect(file)) as con:
-        con.executescript(script)
 
 
 def copy_fixture(name: str, directory: Path) -> tuple[Path, list[str]]:

@@ -9,7 +9,7 @@ import pytest
 from harness import duck, program, raw_tables
 from harness.contents import Contents
 
-from .commands import copy_fixture, edit, entries, failure, listing, select, served_tables, verify
+from .commands import copy_fixture, entries, failure, listing, select, served_tables, verify
 
 SET_VERSION = "UPDATE ducklake_metadata SET value = '{}' WHERE key = 'version';"
 
@@ -75,7 +75,7 @@ def test_the_versions_around_1_0(version, lake, tmp_path):
     """These are a 1.0 lake, edited by DuckLake's migrations. Version 0.4 has the same tables."""
     lake.con.execute("INSERT INTO t VALUES (40), (41); DELETE FROM t WHERE n = 41")
     wanted, source = raw_tables.of_source(lake.con), shutil.copy(lake.file, tmp_path)
-    edit(source, SET_VERSION.format(version) + (as_version_1_1(lake) if version > "1" else ""))
+    duck.edit(source, SET_VERSION.format(version) + (as_version_1_1(lake) if version > "1" else ""))
     wanted["ducklake_metadata"] -= Counter([("version", "1.0", None, None)])
     wanted["ducklake_metadata"] += Counter([("version", version, None, None)])
 
@@ -88,7 +88,7 @@ def test_the_versions_around_1_0(version, lake, tmp_path):
 def test_any_other_version_is_refused_by_name(lake, tmp_path):
     before, source = listing(lake.catalog), shutil.copy(lake.file, tmp_path)
     for version in "0.2", "1.2", "1.10", "2.0-dev1":
-        edit(source, SET_VERSION.format(version))
+        duck.edit(source, SET_VERSION.format(version))
         for catalog in lake.catalog, tmp_path / "new":
             assert f"DuckLake {version}," in failure("import", source, catalog)
     assert listing(lake.catalog) == before and not (tmp_path / "new").exists()

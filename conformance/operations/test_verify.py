@@ -5,11 +5,11 @@ from collections import Counter
 
 import pytest
 
-from harness import onlookers, program, raw_tables
+from harness import duck, onlookers, program, raw_tables
 from harness.contents import Contents
 from harness.observe import eventually
 
-from .commands import LIVE, copy_fixture, edit, entries, failure, kinds, listing, select, verify
+from .commands import LIVE, copy_fixture, entries, failure, kinds, listing, select, verify
 
 FIELDS = {"severity", "kind", "table", "key", "offset", "message", "remedy"}
 
@@ -170,7 +170,7 @@ def test_a_flipped_bit_in_the_store_is_reported(lake):
 def test_views_and_macros_of_a_lost_schema_are_reported(lake, tmp_path):
     lake.con.execute("CREATE SCHEMA s; CREATE VIEW s.v AS SELECT 1; CREATE MACRO s.m() AS 1")
     lake.con.execute("CREATE VIEW kept AS SELECT 1; CREATE MACRO kept() AS 1")
-    edit(lake.source.removeprefix("sqlite:"), "DELETE FROM ducklake_schema WHERE schema_name = 's'")
+    duck.edit(lake.file, "DELETE FROM ducklake_schema WHERE schema_name = 's'")
     program.run("import", lake.source, tmp_path / "copy")
     findings = verify(tmp_path / "copy")["findings"]
     assert [(own["kind"], own["table"], own["message"].split()[0]) for own in findings] == [
